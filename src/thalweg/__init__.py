@@ -1,0 +1,39 @@
+"""Optimizers for machine learning, each written once as the paper prints it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from thalweg.lab.comparison import compare as compare
+    from thalweg.solvers import methods as methods
+    from thalweg.solvers.minimizing import minimize as minimize
+    from thalweg.solvers.roots import find_root as find_root
+    from thalweg.solvers.stationary import classify as classify
+    from thalweg.solvers.stationary import stationary_points as stationary_points
+
+# Names load on first use, so that `import thalweg` loads no heavy library.
+_MODULES = {"methods": "solvers.methods", "optim": "optim", "rules": "rules"}
+_HOMES = {
+    "classify": "solvers.stationary",
+    "compare": "lab.comparison",
+    "find_root": "solvers.roots",
+    "minimize": "solvers.minimizing",
+    "stationary_points": "solvers.stationary",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        found = import_module(f"thalweg.{_MODULES[name]}")
+    elif name in _HOMES:
+        found = getattr(import_module(f"thalweg.{_HOMES[name]}"), name)
+    else:
+        raise AttributeError(f"module 'thalweg' has no attribute {name!r}")
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *_HOMES, *_MODULES]

@@ -1,0 +1,3 @@
+from thalweg.cli import app
+
+app(prog_name="thalweg")

@@ -1,0 +1,1 @@
+"""Fair comparisons of optimizers, and their pictures."""

@@ -1,0 +1,1 @@
+"""Minimization, root finding and stationary points."""

@@ -1,0 +1,1 @@
+"""Time the optimizers beside their peers."""
