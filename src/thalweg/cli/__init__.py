@@ -2,9 +2,17 @@
 
 import typer
 
+from thalweg.cli.minimize import minimize
+from thalweg.cli.stationary import stationary
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
 def thalweg() -> None:
     """Optimizers for machine learning."""
+
+
+# Ignoring unknown options lets a formula begin with a minus sign.
+app.command(context_settings={"ignore_unknown_options": True})(minimize)
+app.command(context_settings={"ignore_unknown_options": True})(stationary)

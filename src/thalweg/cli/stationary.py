@@ -1,0 +1,21 @@
+"""`thalweg stationary`: the stationary points of a formula, classified."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from thalweg.cli.errors import plain_errors
+
+
+def stationary(
+    formula: Annotated[str, typer.Argument(help='For example "x^3 - 3x + y^2".')],
+    time_limit: Annotated[float, typer.Option(help="Seconds for the exact solution; 0 skips it.")] = 10.0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+) -> None:
+    """Find the stationary points of a formula, and say which are minima, maxima and saddles."""
+    from thalweg.solvers.stationary import stationary_points
+
+    with plain_errors():
+        found = stationary_points(formula, time_limit=time_limit)
+    typer.echo(json.dumps(found.to_dict(), allow_nan=False) if as_json else str(found))
