@@ -1,0 +1,173 @@
+"""Print one pass of a plan as two Numba functions: `prepare` for the tensors, `sweep` for their elements.
+
+Both take only a pointer to a table of int64, which is what OpenMP hands to a worker.
+"""
+
+from enum import IntEnum
+from functools import partial
+
+from thalweg.plan.graph import Node
+from thalweg.plan.passes import Plan
+from thalweg.plan.printing import PYTHON_OPERATORS, Listing, block
+from thalweg.plan.storage import BYTES, Format
+from thalweg.plan.trace import GRADIENT
+
+
+class Context(IntEnum):
+    """What the table holds. All but the counts are addresses."""
+
+    ROW_COUNT = 0
+    ADDRESSES = 1  # int64 [slot, row]; a gradient at -1 is absent.
+    GROUPS = 2  # int64 [row]
+    ORIGINS = 3  # int64 [row]
+    OPTIONS = 4  # float64 [group, option]
+    COEFFICIENTS = 5  # float64 [row, coefficient]
+    SUMS = 6  # float64 [row, total]
+    SQUARED_NORM = 7  # float64 [1]
+    CHUNKS = 8  # int64 [chunk, (row, start, start in the gradient, length)]
+    PARTIALS = 9  # float64 [chunk, total]
+    SHARE_COUNT = 10
+    SHARES = 11  # int64 [share + 1]: the first chunk of each share.
+    THREAD_NUMBER = 12  # int (*)(void), or 0 on one thread.
+    THREAD_COUNT = 13  # int (*)(void)
+
+
+_TEMPLATES = {
+    **PYTHON_OPERATORS,
+    "not": "not {0}",
+    "abs": "abs({0})",
+    "sqrt": "sqrt({0})",
+    "power": "{0} ** {1}",
+    "maximum": "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
+    "minimum": "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
+    "where": "select({0}, {1}, {2})",
+    "to_bits": "float32({0}).view(int32)",
+    "from_bits": "{real}(int32({0}).view(float32))",
+    "to_real": "{real}({0})",
+    "to_integer": "{0}",
+}
+
+
+def spell(node: Node, operands: list[str], real: Format) -> str:
+    """Every literal and integer result is cast, or Numba would widen the arithmetic to 64 bits."""
+    if node.op == "real":
+        return f"{real}({node.label!r})"
+    text = repr(node.label) if node.op == "integer" else _TEMPLATES[node.op].format(*operands, real=real)
+    return f"int32({text})" if node.kind == "integer" else text
+
+
+def print_pass(plan: Plan, index: int) -> str:
+    return _prepare(plan, index) + _sweep(plan, index)
+
+
+def _table(name: str, entry: Context, of: str) -> str:
+    return f"{name} = pointer(context[{entry.value}], {of})"
+
+
+def _address(plan: Plan, slot: str) -> str:
+    return f"addresses[{plan.slots.index(slot)} * rows + row]"
+
+
+def _idle(plan: Plan, index: int) -> str:
+    absent = f"{_address(plan, GRADIENT)} == -1"
+    return f"{absent} or not squared_norm[0] < inf" if plan.is_guarded(index) else absent
+
+
+_SHARED_TABLES = [
+    f"rows = context[{Context.ROW_COUNT.value}]",
+    _table("addresses", Context.ADDRESSES, "int64"),
+    _table("coefficients", Context.COEFFICIENTS, "float64"),
+    _table("squared_norm", Context.SQUARED_NORM, "float64"),
+]
+
+
+def _prepare(plan: Plan, index: int) -> str:
+    sweep = plan.passes[index]
+    names = Listing(partial(spell, real="float64"))
+
+    def scalar(slot: str) -> str:
+        return f"pointer({_address(plan, slot)}, {plan.formats[slot]})[0]"
+
+    given = {}
+    for node in sweep.row_nodes:
+        if node.op == "option":
+            given[node] = f"options[groups[row] * {len(plan.options)} + {plan.options.index(node.label)}]"
+        elif node.op == "scalar":
+            given[node] = f"float64({scalar(node.label)})"
+        elif node.op == "total":
+            given[node] = f"sums[row * {len(plan.totals)} + {plan.totals.index(node)}]"
+        elif node.op == "squared_norm":
+            given[node] = "squared_norm[0]"
+    lines = names.assign(sweep.row_nodes, given)
+    for column, node in enumerate(sweep.coefficients):
+        lines.append(f"coefficients[row * {plan.coefficient_count} + {column}] = {names[node]}")
+    lines += [f"{scalar(slot)} = {names[node]}" for slot, node in sweep.scalars.items()]
+    return f"""
+def prepare(context):
+{block(_SHARED_TABLES, 1)}
+    {_table("groups", Context.GROUPS, "int64")}
+    {_table("options", Context.OPTIONS, "float64")}
+    {_table("sums", Context.SUMS, "float64")}
+    for row in range(rows):
+        if {_idle(plan, index)}:
+            continue
+{block(lines, 2)}
+"""
+
+
+def _sweep(plan: Plan, index: int) -> str:
+    sweep, real = plan.passes[index], plan.compute
+    names = Listing(partial(spell, real=real))
+    array = {slot: f"slot{number}" for number, slot in enumerate(plan.slots)}
+
+    given = {}
+    for column, node in enumerate(sweep.coefficients):
+        cast = {"real": real, "integer": "int32", "flag": "bool"}[node.kind]
+        given[node] = f"{cast}(coefficients[row * {plan.coefficient_count} + {column}])"
+    used = list(sweep.stores)
+    for node in sweep.element_nodes:
+        if node.op in ("load", "load_bits"):
+            given[node] = f"{real if node.op == 'load' else 'int32'}({array[node.label]}[i])"
+            used.append(node.label)
+        elif node.op == "position":
+            given[node] = "int32(origin + i)"
+
+    before = names.assign((node for node in sweep.element_nodes if not node.per_element), given)
+    for slot in dict.fromkeys(used):
+        size = BYTES[plan.formats[slot]]
+        start = f"{size} * chunks[4 * chunk + {2 if slot == GRADIENT else 1}]"
+        stored_as = "int16" if size == 2 else plan.formats[slot]
+        before.append(f"{array[slot]} = pointer({_address(plan, slot)} + {start}, {stored_as})")
+    body = names.assign((node for node in sweep.element_nodes if node.per_element), given)
+    body += [f"{array[slot]}[i] = {names[node]}" for slot, node in sweep.stores.items()]
+    sums = {f"sum{plan.totals.index(total)}": total for total in sweep.terms}
+    body += [
+        f"{name} = add_in_any_order({name}, {names[sweep.terms[total]]})" for name, total in sums.items()
+    ]
+    after = [
+        f"partials[chunk * {len(plan.totals)} + {plan.totals.index(total)}] = {name}"
+        for name, total in sums.items()
+    ]
+    return f"""
+def sweep(context):
+{block(_SHARED_TABLES, 1)}
+    {_table("origins", Context.ORIGINS, "int64")}
+    {_table("chunks", Context.CHUNKS, "int64")}
+    {_table("partials", Context.PARTIALS, "float64")}
+    {_table("shares", Context.SHARES, "int64")}
+    share, threads = 0, 1
+    if context[{Context.THREAD_NUMBER.value}] != 0:
+        share = call(context[{Context.THREAD_NUMBER.value}])
+        threads = call(context[{Context.THREAD_COUNT.value}])
+    while share < context[{Context.SHARE_COUNT.value}]:
+        for chunk in range(shares[share], shares[share + 1]):
+            row = chunks[4 * chunk]
+{block([f"{name} = {real}(0)" for name in sums], 3)}
+            if not ({_idle(plan, index)}):
+                origin = origins[row] + chunks[4 * chunk + 1]
+{block(before, 4)}
+                for i in range(chunks[4 * chunk + 3]):
+{block(body, 5)}
+{block(after, 3)}
+        share += threads
+"""

@@ -1,0 +1,159 @@
+"""Split a trace into passes over memory.
+
+A sum over a tensor ends a pass. Later passes recompute what they need, so there are no temporaries.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from thalweg.plan import storage as codec
+from thalweg.plan.graph import Node, apply, leaf, substitute, walk
+from thalweg.plan.storage import Format, Storage
+from thalweg.plan.trace import GRADIENT, STEP, Option, Trace
+from thalweg.rules import WEIGHTS, Buffer
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One sweep. First `coefficients` and `scalars` are computed in float64, once for each tensor."""
+
+    stores: Mapping[str, Node]
+    """Per-element slots to write, already in their storage format."""
+    terms: Mapping[Node, Node]
+    """For each `total` that this pass gathers, what to add for each element."""
+    scalars: Mapping[str, Node]
+    """Per-tensor state to write."""
+
+    @cached_property
+    def element_nodes(self) -> list[Node]:
+        """The work for each element, in order, with the per-tensor values that it reads."""
+        return walk([*self.stores.values(), *self.terms.values()], lambda node: not node.per_element)
+
+    @cached_property
+    def coefficients(self) -> list[Node]:
+        """What the elements need that is the same for all of them."""
+        return [node for node in self.element_nodes if not node.per_element and not node.is_literal]
+
+    @cached_property
+    def row_nodes(self) -> list[Node]:
+        """The work for each tensor, in order."""
+        return walk([*self.coefficients, *self.scalars.values()], lambda node: node.op == "total")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a back end needs to know. Traces that do the same work share one plan."""
+
+    compute: Format
+    formats: Mapping[str, Format]
+    """The tensors of one row, in order: the gradient, the weights, the buffers, then the scalars."""
+    options: tuple[Option, ...]
+    passes: tuple[Pass, ...]
+    clips: bool
+    """If so, the first pass only sums the squared gradient, and the rest need a finite global sum."""
+
+    @cached_property
+    def slots(self) -> list[str]:
+        return list(self.formats)
+
+    @cached_property
+    def totals(self) -> list[Node]:
+        return [total for each in self.passes for total in each.terms]
+
+    @cached_property
+    def coefficient_count(self) -> int:
+        return max(len(each.coefficients) for each in self.passes)
+
+    def totals_of(self, index: int) -> slice:
+        """Where the sums of one pass stand among `totals`."""
+        first = sum(len(each.terms) for each in self.passes[:index])
+        return slice(first, first + len(self.passes[index].terms))
+
+    def is_guarded(self, index: int) -> bool:
+        """Whether this pass is skipped when the global norm is not finite."""
+        return self.clips and index > 0
+
+
+@cache
+def make_plan(trace: Trace, storage: Storage, always_count_steps: bool = True) -> Plan:
+    """Without `always_count_steps`, the step number is kept only if something reads it."""
+    formats = {GRADIENT: storage.gradient, WEIGHTS: storage.weights}
+    outputs, scalars = {WEIGHTS: trace.weights}, {}
+    for name, declared in trace.state.items():
+        if isinstance(declared, Buffer):
+            formats[name] = storage.compute if declared.wide else storage.state
+            outputs[name] = trace.updates[name]
+        else:
+            scalars[name] = trace.updates[name]
+    rounds = storage.stochastic_rounding and any(codec.BYTES[formats[name]] == 2 for name in outputs)
+    step = scalars.pop(STEP)
+    if always_count_steps or rounds or step in walk([*outputs.values(), *scalars.values()]):
+        scalars[STEP] = step
+    formats |= dict.fromkeys(scalars, storage.scalars)
+    items = (tuple(each.items()) for each in (outputs, scalars, formats))
+    return _shared_plan(*items, storage.compute, rounds)
+
+
+@cache
+def _shared_plan(
+    outputs: tuple[tuple[str, Node], ...],
+    scalars: tuple[tuple[str, Node], ...],
+    formats: tuple[tuple[str, Format], ...],
+    compute: Format,
+    rounds: bool,
+) -> Plan:
+    nodes = walk(node for _, node in outputs + scalars)
+    passes = _split(dict(outputs), dict(scalars), nodes)
+    clips = leaf("squared_norm") in nodes
+    if clips:
+        square = apply("multiply", leaf("load", GRADIENT), leaf("load", GRADIENT))
+        passes.insert(0, Pass({}, {apply("total", square): square}, {}))
+    step = dict(scalars)[STEP] if rounds else None
+    encoded = tuple(_with_storage(each, dict(formats), step) for each in passes)
+    options = tuple(node.label for node in nodes if node.op == "option")
+    return Plan(compute, dict(formats), options, encoded, clips)
+
+
+def _split(outputs: dict[str, Node], scalars: dict[str, Node], nodes: list[Node]) -> list[Pass]:
+    ready_in: dict[Node, int] = {}
+    for node in nodes:
+        ready_in[node] = max((ready_in[arg] for arg in node.args), default=0) + (node.op == "total")
+    last = max(ready_in.values())
+    stored_in = {name: last if name == WEIGHTS else ready_in[node] for name, node in outputs.items()}
+
+    def sweep(index: int) -> Pass:
+        # What an earlier pass stored is read back, not recomputed.
+        earlier = {node: leaf("stored", name) for name, node in outputs.items() if stored_in[name] < index}
+        stores = {name: substitute(outputs[name], earlier) for name in outputs if stored_in[name] == index}
+        totals = [node for node in nodes if node.op == "total" and ready_in[node] == index + 1]
+        terms = {total: substitute(total.args[0], earlier) for total in totals}
+        return Pass(stores, terms, scalars if index == last else {})
+
+    while True:
+        passes = [sweep(index) for index in range(last + 1)]
+        # A store waits for the last pass that needs the old value.
+        too_early = {
+            node.label: index
+            for index, each in enumerate(passes)
+            for node in each.element_nodes
+            if node.op == "load" and stored_in.get(node.label, last) < index
+        }
+        if not too_early:
+            return passes
+        stored_in |= too_early
+
+
+def _with_storage(sweep: Pass, formats: dict[str, Format], step: Node | None) -> Pass:
+    """The pass with each load decoded and each store encoded. Given `step`, rounding is stochastic."""
+    loads = {leaf(op, name): codec.load(name, formats[name]) for name in formats for op in ("load", "stored")}
+    stores = {}
+    for name, node in sweep.stores.items():
+        value = substitute(node, loads)
+        if name != WEIGHTS:
+            value = codec.without_subnormals(value, formats[name])
+        noise = None if step is None else codec.noise(step, list(formats).index(name) - 1)
+        stores[name] = codec.store(value, formats[name], noise)
+    return Pass(
+        stores, {total: substitute(term, loads) for total, term in sweep.terms.items()}, sweep.scalars
+    )

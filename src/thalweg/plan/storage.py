@@ -1,0 +1,100 @@
+"""Loads and stores for each storage format, as graph nodes, so that every back end shares them.
+
+A rule computes in float32 or float64. The 16-bit formats are read and written as integers,
+which vectorises on any processor and lets the rounding be ours.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from thalweg.plan.graph import Node, apply, integer, leaf, real
+
+Format: TypeAlias = Literal["float64", "float32", "bfloat16", "float16"]
+
+BYTES: dict[Format, int] = {"float64": 8, "float32": 4, "bfloat16": 2, "float16": 2}
+
+_REBIAS = (127 - 15) << 23  # From float32's exponent to float16's.
+_HALF_NORMAL = 2.0**-14
+
+
+@dataclass(frozen=True)
+class Storage:
+    """The formats in which one tensor's weights, gradient and state lie in memory."""
+
+    weights: Format
+    gradient: Format
+    state: Format
+    scalars: Format = "float64"
+    stochastic_rounding: bool = True
+
+    @property
+    def compute(self) -> Format:
+        return "float64" if self.weights == "float64" else "float32"
+
+
+def load(slot: str, stored_as: Format) -> Node:
+    if BYTES[stored_as] > 2:
+        return leaf("load", slot)
+    bits = leaf("load_bits", slot)
+    if stored_as == "bfloat16":
+        return apply("from_bits", _op("shift_left", bits, 16))
+    size = _op("and", bits, 0x7FFF)
+    subnormal = apply("to_bits", apply("multiply", apply("to_real", size), real(2.0**-24)))
+    normal = _op("add", _op("shift_left", size, 13), _REBIAS)
+    finite = apply("where", _op("less", size, 0x0400), subnormal, normal)
+    unsigned = apply("where", _op("less", size, 0x7C00), finite, _op("or", normal, 0x7F800000))
+    return apply("from_bits", _op("or", unsigned, _op("and", bits, 0x80000000)))
+
+
+def store(value: Node, stored_as: Format, noise: Node | None) -> Node:
+    """What to write for `value`. `noise` is 16 random bits, or None to round to the nearest."""
+    if BYTES[stored_as] > 2:
+        return value
+    bits = apply("to_bits", value)
+    is_nan = apply("not_equal", value, value)  # Rounding could carry a NaN's bits over into zero.
+    if stored_as == "bfloat16":
+        return apply("where", is_nan, integer(0x7FC0), _round_off(bits, 16, noise))
+    size = apply("abs", value)
+    is_subnormal = apply("less", size, real(_HALF_NORMAL))
+    subnormal = apply("multiply", apply("where", is_subnormal, size, real(0)), real(2.0**37))
+    normal = _op("subtract", _op("and", bits, 0x7FFFFFFF), _REBIAS)
+    rounded = _round_off(apply("where", is_subnormal, apply("to_integer", subnormal), normal), 13, noise)
+    unsigned = apply("where", _op("less", rounded, 0x7C00), rounded, integer(0x7C00))
+    signed = _op("or", unsigned, _op("and", _op("shift_right", bits, 16), 0x8000))
+    return apply("where", is_nan, integer(0x7E00), signed)
+
+
+def without_subnormals(value: Node, stored_as: Format) -> Node:
+    """Zero below the smallest normal number: a moment that decays that far slows every later step."""
+    smallest = 2.0**-1022 if stored_as == "float64" else 2.0**-126
+    return apply("where", apply("less", apply("abs", value), real(smallest)), real(0), value)
+
+
+def noise(step: Node, stream: int) -> Node:
+    """16 random bits that depend on the step, the element's position and `stream` alone."""
+    mixed = _hash(_op("add", leaf("position"), _hash(apply("to_integer", step))))
+    return _high_bits(_op("multiply", mixed, pow(0x9E3779B1, stream, 2**32)) if stream else mixed, 16)
+
+
+def _round_off(bits: Node, dropped: int, noise: Node | None) -> Node:
+    if noise is None:
+        ties_to_even = _op("and", _op("shift_right", bits, dropped), 1)
+        nudge = _op("add", ties_to_even, 2 ** (dropped - 1) - 1)
+    else:
+        nudge = noise if dropped == 16 else _op("shift_right", noise, 16 - dropped)
+    return _op("shift_right", _op("add", bits, nudge), dropped)
+
+
+def _hash(x: Node) -> Node:
+    """Two rounds of xor-shift and multiply, with the constants of Wellons's lowbias32."""
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        x = _op("multiply", _op("xor", x, _high_bits(x, 32 - shift)), factor)
+    return x
+
+
+def _high_bits(x: Node, count: int) -> Node:
+    return _op("and", _op("shift_right", x, 32 - count), 2**count - 1)
+
+
+def _op(op: str, left: Node, right: Node | int) -> Node:
+    return apply(op, left, right if isinstance(right, Node) else integer(right))

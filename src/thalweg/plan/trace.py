@@ -1,0 +1,141 @@
+"""Call a rule on stand-ins, and keep the graph of its new weights and state."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import numpy as np
+
+from thalweg.plan.graph import Node, leaf
+from thalweg.plan.traced import Traced, TracedOption, as_real
+from thalweg.rules import WEIGHTS, Buffer, Rule, Scalar
+from thalweg.rules.around import averaged, clipped
+
+# Slots that every rule may have. A rule's own state is named by identifiers, so these cannot collide.
+GRADIENT: Final = "<gradient>"
+STEP: Final = "<step>"
+AVERAGE: Final = "<average>"
+
+AROUND: Final = {"maximize": False, "max_grad_norm": None, "ema_decay": None}
+"""The options that apply to every rule, with the values that turn them off."""
+
+Option: TypeAlias = tuple[str, int | None]
+"""A number among the options: its name and, within a tuple, its index."""
+
+
+class Number(NamedTuple):
+    """All that a trace may know about a numeric option."""
+
+    nonzero: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """New values as expressions of the old ones. It holds only the state that the rule touched."""
+
+    weights: Node
+    updates: Mapping[str, Node]
+    state: Mapping[str, Buffer | Scalar]
+    assumptions: Mapping[Option, bool]
+    """Whether each option that the rule tested with `if` was non-zero."""
+
+
+def is_switch(value: Any) -> bool:
+    """Whether this option is settled when the rule is traced, unlike a number."""
+    return value is None or isinstance(value, bool | np.bool_ | str)
+
+
+def numbers_in(options: Mapping[str, Any]) -> Iterator[tuple[Option, Any]]:
+    """Every numeric value among the options, with tuples taken apart."""
+    for name, value in options.items():
+        if isinstance(value, tuple | list):
+            yield from (((name, index), each) for index, each in enumerate(value))
+        elif not is_switch(value):
+            yield (name, None), value
+
+
+def trace(rule: Rule, options: Mapping[str, Any]) -> Trace:
+    """The rule's graph for these options. A number that is not a plain one counts as non-zero."""
+    settled = {**AROUND, **rule.defaults, **options}
+    return _trace(rule, tuple((name, _outline(rule, name, value)) for name, value in settled.items()))
+
+
+def _outline(rule: Rule, name: str, value: Any) -> Any:
+    default = rule.defaults.get(name, AROUND.get(name))
+    if isinstance(default, bool):
+        return value if isinstance(value, str) else bool(value)
+    if isinstance(value, tuple | list):
+        if not isinstance(default, tuple | None) or len(default or value) != len(value):
+            raise ValueError(f"Invalid {name}: {value!r}. It must have the form of {default!r}.")
+        if not any(map(is_switch, value)):
+            return tuple(map(_number, value))
+    elif value is None or (isinstance(value, str) and isinstance(default, str)):
+        if not isinstance(default, int | float):
+            return value
+    elif not is_switch(value) and not isinstance(default, tuple | str):
+        return _number(value)
+    example = "be a number" if default is None else f"have the form of {default!r}"
+    raise ValueError(f"Invalid {name}: {value!r}. It must {example}.")
+
+
+def _number(value: Any) -> Number:
+    return Number(not isinstance(value, int | float) or value != 0)
+
+
+@cache
+def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
+    assumptions: dict[Option, bool] = {}
+
+    def stand_in(name: str, value: Any, index: int | None = None) -> Any:
+        if isinstance(value, Number):
+            return TracedOption(leaf("option", (name, index)), value.nonzero, assumptions)
+        if isinstance(value, tuple):
+            return tuple(stand_in(name, each, index) for index, each in enumerate(value))
+        return value
+
+    options = {name: stand_in(name, value) for name, value in outline}
+    maximize, max_grad_norm, ema_decay = (options.pop(name) for name in AROUND)
+    declared = {STEP: Scalar(), **rule.state, AVERAGE: Buffer(WEIGHTS, wide=True)}
+    s = _TracedState(rule.name, declared)
+
+    g: Any = Traced(leaf("load", GRADIENT))
+    if max_grad_norm is not None:
+        g = clipped(g, Traced(leaf("squared_norm")), max_grad_norm)
+    t = Traced(leaf("scalar", STEP)) + 1
+    setattr(s, STEP, t)
+    w = rule.function(Traced(leaf("load", WEIGHTS)), -g if maximize else g, s, t, **options)
+    if w is None:
+        raise TypeError(f"The rule {rule.name} must return the new weights.")
+    if ema_decay is not None:
+        setattr(s, AVERAGE, averaged(getattr(s, AVERAGE), w, ema_decay))
+
+    updates = {name: as_real(vars(s)[name]) for name in declared if name in vars(s)}
+    return Trace(as_real(w), updates, {name: declared[name] for name in updates}, assumptions)
+
+
+class _TracedState:
+    """Holds as attributes the state that has been read or assigned."""
+
+    __slots__ = ("__dict__", "_declared", "_owner")
+
+    def __init__(self, owner: str, declared: Mapping[str, Buffer | Scalar]) -> None:
+        object.__setattr__(self, "_owner", owner)
+        object.__setattr__(self, "_declared", declared)
+
+    def _declaration(self, name: str) -> Buffer | Scalar:
+        declared: Mapping[str, Buffer | Scalar] = self._declared
+        if name not in declared:
+            raise AttributeError(
+                f"The rule {self._owner} has no state {name!r}. Declare it: @rule({name}=Buffer())."
+            )
+        return declared[name]
+
+    def __getattr__(self, name: str) -> Any:
+        op = "load" if isinstance(self._declaration(name), Buffer) else "scalar"
+        return vars(self).setdefault(name, Traced(leaf(op, name)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(self._declaration(name), Scalar) and as_real(value).per_element:
+            raise TypeError(f"{name!r} is a Scalar, but is assigned a value for each element. Use Buffer().")
+        vars(self)[name] = value
