@@ -1,0 +1,138 @@
+"""What dense and sparse designs share."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+
+from thalweg.linear.arrays import Array, Matrix
+from thalweg.linear.inputs import LARGEST
+
+
+class Columns(Protocol):
+    """A growing choice of columns, in float64, with each row times the root of its weight."""
+
+    def add(self, columns: Array) -> None: ...
+
+    def suits_gram(self) -> bool:
+        """Whether the matrix of their products is worth its memory."""
+
+    def fill_gram(self, gram: Array, start: int) -> None:
+        """Write the products of the columns from `start` on with all of them, in both triangles."""
+
+    def times(self, coefs: Array) -> Array:
+        """From [point, column] to [point, row]."""
+
+    def arrays(self) -> tuple[Array, Array | None, Array, Array]:
+        """Values, their rows (None if dense), each column's start, and the means still to subtract."""
+
+
+class Design(ABC):
+    """The table `X - mean`, with row weights that sum to 1. Without `centre`, the mean counts as 0.
+
+    Subtracting the mean after a product loses digits when it dwarfs the column's spread, as a timestamp's
+    does. Only then is X copied, with `shift` taken off those columns beforehand.
+    """
+
+    def __init__(self, X: Matrix, weights: Array | None, centre: bool) -> None:
+        self.X = X
+        self.rows, self.features = X.shape
+        self.centred, self.is_weighted = bool(centre), weights is not None
+        self.total_weight = float(self.rows if weights is None else weights.sum())
+        self.weights = np.full(self.rows, 1 / self.rows) if weights is None else weights / self.total_weight
+        self.shift = np.zeros(self.features)
+        self.mean, self.variance = self._moments()
+        if not self.variance.max() < LARGEST**2:
+            assert_all_finite(X, input_name="X")
+            raise ValueError(f"X has values beyond {LARGEST:g}, whose squares overflow. Change their units.")
+        if not centre:
+            self.mean = np.zeros(self.features)
+            return
+        self.variance -= self.mean**2
+        if (distant := self.variance < 1e-4 * self.mean**2).any():
+            self._shift(np.flatnonzero(distant))
+            self.mean, self.variance = self._moments()
+            self.variance -= self.mean**2
+            self.variance[self.variance <= 1e-13 * self.mean**2] = 0.0
+
+    @property
+    def offset(self) -> Array:
+        """The means of the user's columns, which the intercept makes up for."""
+        return self.shift + self.mean
+
+    def centre_targets(self, y: Array) -> tuple[Array, Any]:
+        """y less its mean, and the mean, if the columns are centred."""
+        if not self.centred:
+            return y, np.zeros(y.shape[1:])
+        # A second round removes the first one's rounding, which is large when y is far from zero.
+        mean = self.weights @ y
+        centred = y - mean
+        rest = self.weights @ centred
+        return centred - rest, mean + rest
+
+    def take(self, columns: Array) -> Self:
+        """The design of these columns alone."""
+        part = copy(self)
+        part.X, part.features = self.X[:, columns], len(columns)
+        part.shift, part.mean, part.variance = self.shift[columns], self.mean[columns], self.variance[columns]
+        return part
+
+    def times(self, coefs: Array) -> Array:
+        """From [point, feature] to [point, row]."""
+        product = self._times(coefs)
+        product -= (coefs @ self.mean)[:, None]
+        return product
+
+    def correlate(self, values: Array) -> Array:
+        """From [point, row] to [point, feature]. The row weights are not applied."""
+        product = self.correlate_centred(values)
+        product -= values.sum(axis=1)[:, None] * self.mean
+        return product
+
+    def curve(self, coef: Array, intercept: float, curvature: Array) -> tuple[Array, float]:
+        """Correlate `curvature * (times(coef) + intercept)`, and sum it: a product with a Hessian."""
+        product, total = self._curve(coef, intercept - coef @ self.mean, curvature)
+        product -= total * self.mean
+        return product, total
+
+    def _curve(self, coef: Array, offset: float, curvature: Array) -> tuple[Array, float]:
+        values = (self._times(coef[None]) + offset) * curvature
+        return self.correlate_centred(values)[0], values.sum()
+
+    @abstractmethod
+    def correlate_centred(self, values: Array) -> Array:
+        """`correlate` for values that sum to zero, to which the means make no difference."""
+
+    @abstractmethod
+    def gram(self, weights: Array, stride: int = 1) -> Array:
+        """The weighted products of the columns, with a column of ones last, over every `stride`th row."""
+
+    @abstractmethod
+    def sizes(self) -> Array:
+        """The norm of each column as products see it, to which their rounding is proportional."""
+
+    @abstractmethod
+    def columns(self) -> Columns:
+        """An empty choice of columns."""
+
+    @abstractmethod
+    def dense_rows(self, rows: slice) -> Array:
+        """A float64 copy of these rows, not centred."""
+
+    @abstractmethod
+    def _moments(self) -> tuple[Array, Array]:
+        """Each column's mean and mean square."""
+
+    @abstractmethod
+    def _shift(self, columns: Array) -> None:
+        """Subtract one of its own values from each of these columns, so that a constant becomes exactly 0."""
+
+    @abstractmethod
+    def _times(self, coefs: Array) -> Array: ...
+
+    def blocks(self, stride: int = 1, cells: int = 2**16) -> list[slice]:
+        """Every `stride`th row, in pieces that fit the cache but keep BLAS busy."""
+        length = max(cells // self.features, min(256, 2**22 // self.features), 1) * stride
+        return [slice(start, start + length, stride) for start in range(0, self.rows, length)]

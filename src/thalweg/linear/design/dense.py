@@ -1,0 +1,174 @@
+"""A dense X, in either memory order and either precision. Sums are always float64."""
+
+import numpy as np
+
+from thalweg.linear.arrays import Array, add_row, dot_row, enlarged
+from thalweg.linear.design.base import Columns, Design
+from thalweg.solvers.compiled import compiled
+
+
+class DenseDesign(Design):
+    def __init__(self, X: Array, weights: Array | None, centre: bool) -> None:
+        super().__init__(X if X.flags.forc and X.flags.aligned else np.array(X, order="C"), weights, centre)
+
+    def correlate_centred(self, values: Array) -> Array:
+        return _product(values, self.X)
+
+    def gram(self, weights: Array, stride: int = 1) -> Array:
+        gram = np.zeros((self.features + 1, self.features + 1))
+        roots = np.sqrt(weights)
+        for rows in self.blocks(stride):
+            block = _weighted_rows(self.X, self.mean, roots, *rows.indices(self.rows))
+            gram += block.T @ block
+        return gram
+
+    def covariance(self) -> Array:
+        """The products of the columns under the design's own weights."""
+        if self.is_weighted or self.X.dtype != np.float64 or (self.mean**2 > 16 * self.variance).any():
+            return self.gram(self.weights)[:-1, :-1]
+        covariance: Array = self.X.T @ self.X / self.rows - np.outer(self.mean, self.mean)
+        return covariance
+
+    def sizes(self) -> Array:
+        return np.sqrt(self.variance)
+
+    def columns(self) -> Columns:
+        return _DenseColumns(self)
+
+    def dense_rows(self, rows: slice) -> Array:
+        return np.array(self.X[rows], np.float64)
+
+    def _moments(self) -> tuple[Array, Array]:
+        mean, square = np.zeros(self.features), np.zeros(self.features)
+        if self.X.flags.c_contiguous:
+            _moments_by_row(self.X, self.weights, mean, square)
+        else:
+            _moments_by_column(self.X.T, self.weights, mean, square)
+        return mean, square
+
+    def _shift(self, columns: Array) -> None:
+        self.shift[columns] = self.X[self.weights.argmax(), columns]
+        self.X = self.X - self.shift.astype(self.X.dtype)
+
+    def _times(self, coefs: Array) -> Array:
+        return _product(coefs, self.X.T)
+
+    def _curve(self, coef: Array, offset: float, curvature: Array) -> tuple[Array, float]:
+        if not self.X.flags.c_contiguous:
+            return super()._curve(coef, offset, curvature)
+        product = np.zeros(self.features)
+        return product, _curve_by_row(self.X, coef, offset, curvature, product)
+
+
+class _DenseColumns:
+    def __init__(self, design: DenseDesign) -> None:
+        self._design, self._roots = design, np.sqrt(design.weights)
+        self._held = np.empty((0, design.rows))
+        self._count = 0
+
+    def add(self, columns: Array) -> None:
+        design, start = self._design, self._count
+        self._count += len(columns)
+        self._held = enlarged(self._held, (self._count, design.rows), (start, design.rows))
+        _gather(design.X, columns, design.mean, self._roots, self._held[start : self._count])
+
+    def suits_gram(self) -> bool:
+        return bool(self._count <= max(2048, 4 * self._design.rows))
+
+    def fill_gram(self, gram: Array, start: int) -> None:
+        new = slice(start, self._count)
+        np.matmul(self._held[new], self._held[new].T, out=gram[new, new])
+        np.matmul(self._held[new], self._held[:start].T, out=gram[new, :start])
+        gram[:start, new] = gram[new, :start].T
+
+    def times(self, coefs: Array) -> Array:
+        return coefs @ self._held[: self._count]
+
+    def arrays(self) -> tuple[Array, Array | None, Array, Array]:
+        starts = np.arange(self._count + 1) * self._design.rows
+        return self._held.ravel(), None, starts, np.zeros(self._count)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """`left @ right` in float64. NumPy would first convert the whole of a float32 `right`."""
+    if right.dtype == np.float64:
+        return left @ right
+    product = np.zeros((len(left), right.shape[1]))
+    if len(left) > 1:
+        length = max(2**16 // len(right), 16)
+        for start in range(0, right.shape[1], length):
+            product[:, start : start + length] = left @ right[:, start : start + length].astype(np.float64)
+    elif right.flags.c_contiguous:
+        _sum_rows(right, left[0], product[0])
+    else:
+        _dot_rows(right.T, left[0], product[0])
+    return product
+
+
+@compiled
+def _sum_rows(matrix: Array, factors: Array, out: Array) -> None:
+    for i in range(len(matrix)):
+        add_row(factors[i], matrix, i, out, 0, len(out))
+
+
+@compiled
+def _dot_rows(matrix: Array, vector: Array, out: Array) -> None:
+    for i in range(len(matrix)):
+        out[i] = dot_row(matrix, i, vector, 0, len(vector))
+
+
+@compiled
+def _moments_by_row(X: Array, weights: Array, mean: Array, square: Array) -> None:
+    # Two rows at a time halve the traffic to the sums, which for a wide X do not fit the nearest cache.
+    for i in range(0, len(X), 2):
+        following = min(i + 1, len(X) - 1)
+        first, second = weights[i], weights[following] if following > i else 0.0
+        for j in range(len(mean)):
+            a, b = first * X[i, j], second * X[following, j]
+            mean[j] += a + b
+            square[j] += a * X[i, j] + b * X[following, j]
+
+
+@compiled
+def _moments_by_column(columns: Array, weights: Array, mean: Array, square: Array) -> None:
+    for j in range(len(columns)):
+        first = second = 0.0
+        for i in range(len(weights)):
+            weighted = weights[i] * columns[j, i]
+            first += weighted
+            second += weighted * columns[j, i]
+        mean[j], square[j] = first, second
+
+
+@compiled
+def _weighted_rows(X: Array, mean: Array, roots: Array, start: int, stop: int, stride: int) -> Array:
+    block = np.empty(((stop - start + stride - 1) // stride, len(mean) + 1))
+    for k in range(len(block)):
+        i = start + k * stride
+        root = roots[i]
+        for j in range(len(mean)):
+            block[k, j] = (X[i, j] - mean[j]) * root
+        block[k, len(mean)] = root
+    return block
+
+
+@compiled
+def _curve_by_row(X: Array, coef: Array, offset: float, curvature: Array, out: Array) -> float:
+    """Each row is read from memory once, for both products."""
+    total = 0.0
+    for i in range(len(X)):
+        value = curvature[i] * (dot_row(X, i, coef, 0, len(coef)) + offset)
+        add_row(value, X, i, out, 0, len(out))
+        total += value
+    return total
+
+
+@compiled
+def _gather(X: Array, columns: Array, mean: Array, roots: Array, out: Array) -> None:
+    # A band of rows at a time, so that neither memory order misses the cache on every element.
+    for start in range(0, len(X), 32):
+        for k in range(len(columns)):
+            j = np.uintp(columns[k])
+            centre = mean[j]
+            for i in range(np.uintp(start), np.uintp(min(start + 32, len(X)))):
+                out[k, i] = (X[i, j] - centre) * roots[i]

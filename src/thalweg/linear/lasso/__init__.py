@@ -1,0 +1,1 @@
+"""Penalised least squares by coordinate descent on a working set."""

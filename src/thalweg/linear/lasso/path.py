@@ -1,0 +1,154 @@
+"""Solve for one penalty or a path of them, growing the working set until no other column wants in.
+
+Reading X is the main cost. So a block of points is solved on the working set, and then checked against
+all columns in one matrix product.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from thalweg.linear.arrays import Array
+from thalweg.linear.design import DenseDesign
+from thalweg.linear.lasso.gap import duality_gap, rounding
+from thalweg.linear.lasso.working_set import WorkingSet
+from thalweg.linear.penalty import pull
+from thalweg.solvers.compiled import compiled
+
+_BLOCK = 12
+_FEWEST_NEW = 48
+# A column that pulls with this share of the penalty is likely to be needed soon.
+_NEAR = 0.9
+_SMALL_WORK = 10**7
+
+
+class Path(NamedTuple):
+    coefs: Array
+    """[point, feature]"""
+    gaps: Array
+    sweeps: Array
+    tolerance: float
+    """The gap that was asked for."""
+
+    def warn_if_short(self, max_iter: int) -> None:
+        if short := np.count_nonzero(~(self.gaps <= self.tolerance)):
+            where = f" at {short} of {len(self.gaps)} penalties" if len(self.gaps) > 1 else ""
+            warnings.warn(
+                f"Coordinate descent did not converge{where} in max_iter={max_iter} sweeps: the duality gap "
+                f"is {self.gaps.max():.3g}, and tol asks for {self.tolerance:.3g}. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def solve_path(
+    working: WorkingSet, penalties: Array, tol: float, max_iter: int, start: Array | None = None
+) -> Path:
+    """Solve for each row (l1, l2) of `penalties`, strongest first, to a gap of `tol` times y's variance."""
+    count = len(penalties)
+    path = Path(
+        np.zeros((count, working.design.features)),
+        *(np.zeros(count), np.zeros(count, np.intp), float(tol) * working.target_norm**2),
+    )
+    _choose_first(working, penalties[:, 0], start)
+    pending = np.arange(count)
+    while len(pending):
+        block = pending[:_BLOCK] if working.outside.any() else pending
+        pending = pending[len(block) :]
+        coefs, path.gaps[block], sweeps = working.solve(
+            penalties[block], path.tolerance, max_iter - path.sweeps[block]
+        )
+        path.sweeps[block] += sweeps
+        path.coefs[block[:, None], working.members] = coefs
+        if working.outside.any():
+            ahead = penalties[pending[:_BLOCK][-1], 0] if len(pending) else -1.0
+            pending = np.concatenate(
+                [_review(working, path, block, coefs, penalties, ahead, max_iter), pending]
+            )
+    np.maximum(path.sweeps, 1, out=path.sweeps)
+    return path
+
+
+def _choose_first(working: WorkingSet, l1: Array, start: Array | None) -> None:
+    design = working.design
+    pulls = working.linear if working.positive else np.abs(working.linear)
+    if isinstance(design, DenseDesign) and (
+        design.rows * design.features**2 <= _SMALL_WORK
+        or (design.rows >= design.features and 2 * np.count_nonzero(pulls > l1[-1]) > design.features)
+    ):
+        working.add_all()
+    elif start is not None and start.any():
+        working.add(np.flatnonzero(working.outside & (start != 0)))
+    else:
+        _add_most_urgent(working, pulls - _NEAR * l1[:_BLOCK][-1])
+    if start is not None:
+        working.coef[:] = start[working.members].clip(min=0 if working.positive else -np.inf)
+
+
+def _review(
+    working: WorkingSet, path: Path, block: Array, coefs: Array, penalties: Array, ahead: float, max_iter: int
+) -> Array:
+    """Check solutions against all columns, and admit those that the path needs down to the penalty `ahead`.
+
+    Returns the points that must be solved again.
+    """
+    correlations, squares = working.check(coefs)
+    excess, failed = np.zeros(working.design.features), np.zeros(len(block), np.bool_)
+    l1 = penalties[block, 0]
+    _find_violations(
+        *(correlations, l1, coefs, working.sizes[working.members], working.target_norm),
+        *(working.sizes, working.outside, working.positive, failed, excess),
+    )
+    if ahead >= 0 and l1[0] > l1[-1]:
+        # Until the support changes, correlations are linear in the penalty.
+        expected = correlations[-1] + (correlations[-1] - correlations[0]) * (
+            (l1[-1] - ahead) / (l1[0] - l1[-1])
+        )
+        np.maximum(excess, (expected if working.positive else np.abs(expected)) - _NEAR * ahead, out=excess)
+    spent = path.sweeps[block] >= max_iter
+    for k in np.flatnonzero(failed & spent):
+        path.gaps[block[k]] = duality_gap(
+            *(path.coefs[block[k]], correlations[k] * (working.design.variance > 0), working.sizes),
+            *(working.target_norm, squares[k], l1[k], penalties[block[k], 1], working.positive),
+        )
+    again: Array = block[failed & ~spent]
+    if len(again) or ahead >= 0:
+        _add_most_urgent(working, excess)
+    return again
+
+
+def _add_most_urgent(working: WorkingSet, excess: Array) -> None:
+    """Rank by excess over size, which is the root of what the column alone would gain, in any units."""
+    candidates = np.flatnonzero((excess > 0) & working.outside)
+    room = max(_FEWEST_NEW, int(np.count_nonzero(working.coef)))
+    if len(candidates) > room:
+        urgency = excess[candidates] / working.sizes[candidates]
+        candidates = np.sort(candidates[np.argpartition(urgency, -room)[-room:]])
+    working.add(candidates)
+
+
+@compiled
+def _find_violations(
+    correlations: Array,
+    l1: Array,
+    coefs: Array,
+    member_sizes: Array,
+    target_norm: float,
+    sizes: Array,
+    outside: Array,
+    positive: bool,
+    failed: Array,
+    excess: Array,
+) -> None:
+    """Mark the points at which an outside column pulls harder than the penalty, and by how much each does."""
+    for k in range(len(l1)):
+        noise, limit = rounding(coefs[k], member_sizes, target_norm), l1[k]
+        violations = 0
+        for j in range(len(sizes)):
+            violations += outside[j] & (pull(correlations[k, j], positive) - noise * sizes[j] > limit)
+        failed[k] = violations > 0
+        if failed[k]:
+            for j in range(len(sizes)):
+                excess[j] = max(excess[j], pull(correlations[k, j], positive) - _NEAR * limit)

@@ -1,0 +1,72 @@
+"""The loop: take a step, search along it, and say why it ended."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from thalweg.linear.arrays import Array
+from thalweg.linear.logistic.loss import Evaluation
+from thalweg.linear.logistic.problem import Problem
+
+Outcome: TypeAlias = Literal["converged", "separable", "flat", "stuck", "max_iter"]
+Step: TypeAlias = Callable[[Array, Evaluation, float], tuple[Array, float]]
+
+# A change in the objective of this relative size is rounding.
+_NOISE = 1e-14
+# Near a minimum steps shrink. Towards a minimum at infinity, each moves some score by about 1.
+_LONG = 0.25
+
+
+def descend(
+    problem: Problem, parameters: Array, propose: Step, tol: float, max_iter: int
+) -> tuple[int, Outcome]:
+    """Minimise in place, until a step promises less than `tol` squared of the objective."""
+    loss = problem.loss
+    at = loss.at(problem.scores(parameters))
+    value, last = problem.value(parameters, at), np.inf
+    has_weight = loss.weights > 0 if problem.design.is_weighted else slice(None)
+    for count in range(1, max_iter + 1):
+        if value < 1e-8 and not any(problem.penalty):
+            return count, "separable"
+        step, promised = propose(parameters, at, value)
+        change = problem.scores(step)
+        relative = change if len(change) == 1 else change - change[loss.own]
+        is_long = np.abs(relative[:, has_weight]).max() > _LONG
+        length, reached, new_value = _search(problem, parameters, at, value, step, change, promised)
+        parameters += length * step
+        is_spent = abs(promised) <= _NOISE * value and (promised > last / 4 or promised <= 0 or length == 0)
+        if is_spent or (abs(promised) <= tol**2 * value and not is_long):
+            return count, "flat" if is_long else "converged"
+        if length == 0:
+            return count, "stuck"
+        at, value, last = reached, new_value, promised
+    return max_iter, "max_iter"
+
+
+def _search(
+    problem: Problem,
+    parameters: Array,
+    at: Evaluation,
+    value: float,
+    step: Array,
+    change: Array,
+    promised: float,
+) -> tuple[float, Evaluation, float]:
+    """How far to go along `step`. Scores are linear in it, so no trial reads X."""
+
+    def trial(length: float) -> tuple[float, Evaluation, float]:
+        reached = problem.loss.at(at.scores + length * change)
+        return length, reached, problem.value(parameters + length * step, reached)
+
+    best = trial(1.0)
+    if value - best[2] > 0.55 * promised > _NOISE * value and problem.penalty.l1 == 0:
+        # A parabola would have given half, so the curvature fades ahead.
+        while best[0] < 8 and best[2] > 1e-8 and (further := trial(1.6 * best[0]))[2] < best[2]:
+            best = further
+        return best
+    while not best[2] <= value - 1e-4 * best[0] * max(promised, 0.0) + _NOISE * value:
+        if best[0] < 1e-30:
+            return 0.0, at, value
+        best = trial(best[0] / 3)
+    return best
