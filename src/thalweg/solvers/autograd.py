@@ -19,6 +19,29 @@ class TorchFunction:
         self.fun, self.args = fun, args
         self.shape, self.device = like.shape, like.device
         self.dtype = like.dtype if like.is_floating_point() else torch.float64
+        self.precision = float(torch.finfo(self.dtype).eps)
+
+    def derivatives(self, jac: Any, hess: Any, hessp: Any) -> tuple[Any, Any, Any, Any]:
+        """`fun`, `jac`, `hess` and `hessp` for `minimize`: the user's on tensors, or else autograd's."""
+        size = self.shape.numel()
+
+        def on_tensors(function: Any, shape: tuple[int, ...]) -> Any:
+            return function and (
+                lambda *vectors: to_array(function(*map(self.to_tensor, vectors))).reshape(shape)
+            )
+
+        def pair(x: Array) -> tuple[Array, Array]:
+            value, gradient = self.fun(self.to_tensor(x), *self.args)
+            return to_array(value), to_array(gradient)
+
+        second = on_tensors(hess, (size, size)), on_tensors(hessp, (-1,))
+        if callable(jac):
+            return self.value, on_tensors(jac, (-1,)), *second
+        if jac is True:
+            return pair, True, *second
+        if isinstance(jac, str):
+            return self.value, "3-point", *second
+        return self.value_and_gradient, True, *second
 
     def to_tensor(self, x: Array) -> torch.Tensor:
         """A new tensor like the start, holding `x`."""

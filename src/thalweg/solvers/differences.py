@@ -127,7 +127,7 @@ class Differences:
     def gradient(self, x: Array, value: float) -> Array:
         """The gradient from two further values for each variable, or more where its step must change."""
         noise = self.noise(x, value)
-        return np.array([self._slope(x, value, i, noise) for i in range(len(x))])
+        return np.array([self.slope(x, value, i, noise) for i in range(len(x))])
 
     def hessian(self, x: Array, value: float) -> Array:
         """The Hessian from values alone."""
@@ -178,7 +178,8 @@ class Differences:
         half_curvature = (slope_a - slope_b) / (a - b)
         return Parabola(slope_a - half_curvature * a, 2 * half_curvature, (a, b), (at_a, at_b))
 
-    def _slope(self, x: Array, value: float, i: int, noise: float) -> float:
+    def slope(self, x: Array, value: float, i: int, noise: float) -> float:
+        """One entry of the gradient, at a step that suits `noise`. It updates `steps` and `curvatures`."""
         size = abs(float(x[i]))
         shortest, longest = max(1e-12 * size, 1e-150), _longest_step(size)
         step = float(self.steps[i]) or EPSILON ** (1 / 3) * (size or 1.0)

@@ -1,0 +1,127 @@
+"""Second derivatives at a point, from the best source at hand, for the variables that are free."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from thalweg.solvers.differences import Array, inward, precision_of
+from thalweg.solvers.objective import Objective, Point
+from thalweg.solvers.stopping import largest
+
+Indices = NDArray[np.intp]
+Product = Callable[[Array], Array]
+
+
+def free_indices(point: Point) -> Indices:
+    """The variables that no bound holds."""
+    return np.flatnonzero(point.free) if len(point.free) else np.arange(len(point.x))
+
+
+def has_matrix(objective: Objective, x: Array) -> bool:
+    """Whether the user gives the Hessian as a dense array."""
+    return objective.hess is not None and isinstance(objective.given_hessian(x), np.ndarray)
+
+
+def hessian_matrix(objective: Objective, point: Point, free: Indices) -> tuple[Array, float]:
+    """The Hessian of the free variables, and the relative error to expect in it.
+
+    Where the user's is not finite, differences stand in for it.
+    """
+    objective, point = objective.smooth_part(point)
+    everything = len(free) == len(point.x)
+    if objective.hess is not None or objective.hessp is not None:
+        given: Any = objective.given_hessian(point.x) if objective.hess is not None else None
+        if isinstance(given, np.ndarray) or issparse(given):
+            given = given if isinstance(given, np.ndarray) else given.toarray().astype(np.float64)
+            matrix = given if everything else given[np.ix_(free, free)]
+        else:
+            product = _given_product(objective, point)
+            matrix = np.array([product(np.eye(1, len(point.x), i)[0])[free] for i in free])
+        if math.isfinite(largest(matrix.ravel())):
+            return matrix, 100 * objective.precision
+    if objective.gradient_is_given:
+        relative_step = _relative_step(objective, point)
+        return _gradient_differences(objective, point, free, relative_step), relative_step
+    matrix = objective.differences.hessian(point.x, point.value)
+    return (matrix if everything else matrix[np.ix_(free, free)]), 1e-6
+
+
+def hessian_product(objective: Objective, point: Point) -> Product:
+    """A function that multiplies by the Hessian, with zeros for the variables that a bound holds."""
+    free = point.free
+    objective, point = objective.smooth_part(point)
+    if objective.hess is None and objective.hessp is None:
+        product = _differenced_product(objective, point)
+    else:
+        product = _given_product(objective, point)
+    return (lambda vector: np.where(free, product(vector), 0.0)) if len(free) else product
+
+
+def _given_product(objective: Objective, point: Point) -> Product:
+    hessp = objective.hessp
+    if objective.hess is not None:
+        matrix = objective.given_hessian(point.x)
+        return lambda vector: objective.read_vector(matrix @ vector, "The product with hess")
+    assert hessp is not None
+
+    def product(vector: Array) -> Array:
+        objective.nhev += 1
+        return objective.read_vector(hessp(point.x.copy(), vector.copy()), "The result of hessp")
+
+    return product
+
+
+def _differenced_product(objective: Objective, point: Point) -> Product:
+    box = objective.box
+    scale = objective.scale(point.x)
+    # One step moves every variable, so a variable that is small by chance must not shrink it to nothing.
+    inverse_steps = 1 / (_relative_step(objective, point) * np.maximum(scale, 1e-2 * scale.mean()))
+
+    def change(move: Array) -> Array:
+        x = point.x + move
+        if box is not None:
+            box.project(x)
+        return objective.gradient(x) - point.gradient
+
+    def product(vector: Array) -> Array:
+        divisor = largest(vector * inverse_steps)
+        if not 0 < divisor < math.inf:
+            return vector * divisor
+        move = vector / divisor
+        if box is not None:
+            blocked = (point.x + move < box.lower) | (point.x + move > box.upper)
+            if blocked.any():
+                return (change(move * ~blocked) - change(-move * blocked)) * divisor
+        return change(move) * divisor
+
+    return product
+
+
+def _relative_step(objective: Objective, point: Point) -> float:
+    """The step, relative to a variable's size, at which to difference gradients."""
+    if not objective.gradient_is_given:
+        return 1e-4 if objective.differences.noise(point.x, point.value) <= 1e-10 * abs(point.value) else 1e-3
+    # A float32 function may hand back float64, so its numbers are asked, not their type.
+    return 2 * math.sqrt(max(objective.precision, precision_of(point.gradient[:8])))
+
+
+def _gradient_differences(objective: Objective, point: Point, free: Indices, relative_step: float) -> Array:
+    x, box = point.x, objective.box
+    scale = objective.scale(x)
+    matrix = np.empty((len(free), len(x)))
+    for row, i in enumerate(free.tolist()):
+        size = float(scale[i])
+        # Later tries serve a variable that started tiny by chance, or one at the edge of the domain.
+        for step in (relative_step * size, relative_step * max(size, 1.0), -relative_step * size):
+            moved = x.copy()
+            moved[i] += step
+            if box is not None and box.project(moved):
+                moved[i] = inward(x, relative_step * scale, box.lower, box.upper)[i]
+            matrix[row] = (objective.gradient(moved) - point.gradient) / (moved[i] - x[i])
+            if math.isfinite(matrix[row, i]) and (matrix[row, i] != 0 or size >= 1):
+                break
+    return matrix if len(free) == len(x) else np.ascontiguousarray(matrix[:, free])

@@ -1,0 +1,108 @@
+"""What products with the Hessian can tell when the matrix is too large to form, in O(n) memory."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from thalweg.solvers.compiled import compiled
+from thalweg.solvers.curvature import Product
+from thalweg.solvers.differences import Array
+from thalweg.solvers.stopping import largest
+
+
+def newton_step(product: Product, gradient: Array, accuracy: float, limit: int) -> Array | None:
+    """Solve H d = -g by conjugate gradients, to a relative residual of `accuracy` or `limit` products.
+
+    Negative curvature ends the solve with a move downhill along it. None if the first product gives
+    no curvature at all.
+    """
+    size = largest(gradient)
+    step = np.zeros(len(gradient))
+    if size == 0:
+        return step
+    residual = gradient / -size
+    search = residual.copy()
+    squared = float(residual.dot(residual))
+    goal = accuracy * accuracy * squared
+    for count in range(limit):
+        squared = _conjugate(step, residual, search, product(search), squared)
+        if math.isnan(squared) and count == 0:
+            return None
+        if not squared > goal:
+            break
+    step *= size
+    return step
+
+
+class Lanczos:
+    """The lowest curvature within reach of `limit` products from `start`."""
+
+    def __init__(self, product: Product, start: Array, limit: int) -> None:
+        self._product, self._start = product, start
+        entries = np.array([entry[1:] for entry in islice(self._recur(), limit)]).reshape(-1, 2)
+        self.steps = len(entries)
+        self.lowest = self.highest = 0.0
+        self._weights = np.ones(1)
+        if self.steps and (size := largest(entries.ravel())) > 0:
+            values, vectors = eigh_tridiagonal(entries[:, 0] / size, entries[:-1, 1] / size)
+            self.lowest, self.highest, self._weights = values[0] * size, values[-1] * size, vectors[:, 0]
+
+    def direction(self) -> Array:
+        """The unit vector that has that curvature. It repeats the products, as the basis is not stored."""
+        direction = np.zeros(len(self._start))
+        for weight, (vector, _, _) in zip(self._weights, self._recur(), strict=False):
+            direction += weight * vector
+        return direction if direction.any() else self._start / np.linalg.norm(self._start)
+
+    def _recur(self) -> Iterator[tuple[Array, float, float]]:
+        vector = self._start / np.linalg.norm(self._start)
+        previous, coupling, size = vector, 0.0, 0.0
+        while True:
+            following = self._product(vector)
+            diagonal, coupling = _orthonormalise(following, vector, previous, coupling)
+            if not math.isfinite(diagonal + coupling):
+                return
+            yield vector, diagonal, coupling
+            size = max(size, abs(diagonal))
+            if coupling <= 1e-9 * size:
+                return
+            previous, vector = vector, following
+
+
+@compiled
+def _conjugate(step: Array, residual: Array, search: Array, product: Array, squared: float) -> float:
+    """One step, in place. Returns the residual's new square: 0 at negative curvature, NaN at none."""
+    curvature = 0.0
+    for i in range(len(step)):
+        curvature += search[i] * product[i]
+    if curvature == 0 or not math.isfinite(curvature):
+        return np.nan
+    length, new_squared = squared / abs(curvature), 0.0
+    for i in range(len(step)):
+        step[i] += length * search[i]
+        residual[i] -= length * product[i]
+        new_squared += residual[i] * residual[i]
+    if curvature < 0:
+        return 0.0
+    ratio = new_squared / squared
+    for i in range(len(step)):
+        search[i] = residual[i] + ratio * search[i]
+    return new_squared
+
+
+@compiled
+def _orthonormalise(following: Array, vector: Array, previous: Array, coupling: float) -> tuple[float, float]:
+    diagonal = squared = 0.0
+    for i in range(len(vector)):
+        following[i] -= coupling * previous[i]
+        diagonal += following[i] * vector[i]
+    for i in range(len(vector)):
+        following[i] -= diagonal * vector[i]
+        squared += following[i] * following[i]
+    length = math.sqrt(squared)
+    for i in range(len(vector)):
+        following[i] /= length
+    return diagonal, length

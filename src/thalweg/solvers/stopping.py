@@ -1,0 +1,96 @@
+"""When a step is too small to matter, by default and by the tolerances that a user sets."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from thalweg.solvers.compiled import compiled
+from thalweg.solvers.differences import Array
+from thalweg.solvers.objective import Objective, Point
+
+
+class Tolerance:
+    """The default test. It compares like with like, so the objective's scale does not enter."""
+
+    def __init__(self, objective: Objective, first_value: float) -> None:
+        self.objective, self.first_value = objective, first_value
+
+    def is_negligible(self, point: Point, step: Array, decrease: float, slack: float = 1.0) -> bool:
+        """Whether a step from `point`, which lowers the value by `decrease`, changes nothing of interest.
+
+        Both must be small: the decrease alone is fooled by an offset or a long flat valley, and the
+        length alone by a narrow one.
+        """
+        size = abs(point.value)
+        gained = self.first_value - point.value + 1e-8 * size
+        decrease /= slack * slack
+        if not decrease <= 1e-11 * gained:
+            return False
+        if relative_length(step, point.x, self.objective.least_scale, 1e-12) <= 1e-7 * slack:
+            return True
+        # A variable that tends to zero never settles relative to itself.
+        length = relative_length(step, point.x, self.objective.least_scale, 1.0) / slack
+        return (length <= 1e-5 and decrease <= 1e-11 * size) or (
+            length <= 1e-5 and decrease <= 1e-19 * gained
+        )
+
+
+@dataclass(slots=True)
+class Criteria:
+    """Tolerances that the user set, each with the meaning that SciPy gives it."""
+
+    gtol: float | None = None
+    ftol: float | None = None
+    xtol: float | None = None
+    xrtol: float | None = None
+    norm: float = math.inf
+
+    def only_gtol(self) -> bool:
+        """Whether success must mean that the gradient is within `gtol`."""
+        return self.gtol is not None and self.ftol is None and self.xtol is None and not self.xrtol
+
+    def gradient_size(self, objective: Objective, point: Point) -> float:
+        """The norm of the gradient, projected on the bounds."""
+        gradient, box = point.gradient, objective.box
+        if box is not None:
+            gradient = np.clip(gradient, point.x - box.upper, point.x - box.lower)
+        return largest(gradient) if self.norm == math.inf else float(np.linalg.norm(gradient, self.norm))
+
+    def met(self, objective: Objective, previous: Point | None, point: Point) -> str | None:
+        """The criterion that `point` meets, in words."""
+        if self.gtol is not None and (size := self.gradient_size(objective, point)) <= self.gtol:
+            return f"the gradient ({size:.1e}) is within gtol"
+        if previous is None:
+            return None
+        if self.ftol is not None:
+            size = max(abs(previous.value), abs(point.value), 1.0)
+            if abs(previous.value - point.value) <= self.ftol * size:
+                return "the last decrease is within ftol"
+        if self.xtol is not None and np.abs(point.x - previous.x).mean() <= self.xtol:
+            return "the last step is within xtol"
+        if self.xrtol:
+            length = np.linalg.norm(point.x - previous.x)
+            if length <= self.xrtol * (self.xrtol + np.linalg.norm(point.x)):
+                return "the last step is within xrtol"
+        return None
+
+
+@compiled
+def largest(vector: Array) -> float:
+    """The largest magnitude; NaN if there is one."""
+    size = 0.0
+    for entry in vector:
+        if math.isnan(entry):
+            return np.nan
+        size = max(size, abs(entry))
+    return size
+
+
+@compiled
+def relative_length(step: Array, x: Array, least_scale: Array, factor: float) -> float:
+    """The largest change in a variable over its size, which counts as at least `factor * least_scale`."""
+    length = 0.0
+    for i in range(len(x)):
+        length = max(length, abs(step[i]) / max(abs(x[i]), factor * least_scale[i]))
+    return length

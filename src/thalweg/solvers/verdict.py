@@ -1,0 +1,188 @@
+"""Whether a point at which a method has halted is a minimum, and if not, the way on or the reason why."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.solvers import reasons
+from thalweg.solvers.differences import Array
+from thalweg.solvers.line_search import LineSearch
+from thalweg.solvers.objective import Objective, Point
+from thalweg.solvers.probe import Doubt, Probe, probe
+from thalweg.solvers.reasons import Reason
+from thalweg.solvers.stopping import Tolerance, relative_length
+from thalweg.solvers.walks import Walk, Walker
+
+# A method halts by its own estimate of the step; the measured one may be this much longer.
+_SLACK = 10.0
+
+
+class Verdict(NamedTuple):
+    """The point to go on from if there is no reason, else the point to report."""
+
+    point: Point
+    reason: Reason | None = None
+    probe: Probe | None = None
+
+
+class Examination:
+    """The checks that come before any claim of success.
+
+    `accepted` names a criterion that the point meets, such as the user's `gtol`. Then it need not be
+    any closer to the minimum, but there must be one.
+    """
+
+    def __init__(
+        self, objective: Objective, point: Point, tolerance: Tolerance, iterations: int, accepted: str | None
+    ) -> None:
+        self.objective, self.point, self.tolerance = objective, point, tolerance
+        self.iterations, self.accepted = iterations, accepted
+        self.walker = Walker(objective, point, 8 * objective.precision * abs(point.value))
+        self.noise_is_measured = self.met_undefined = self.has_risen = False
+
+    def verdict(self) -> Verdict:
+        point = self.point
+        if len(point.free) and not point.free.all():
+            if (found := self._check_bounds()) is not None:
+                return found
+            if not point.free.any():
+                checked = "the slope holds every variable against its bound"
+                return Verdict(point, reasons.minimum("it lies at a corner of the bounds", checked))
+        self.probe = probe(self.objective, point, self.iterations)
+        found = self._examine()
+        return Verdict(found.point, found.reason, self.probe)
+
+    def _examine(self) -> Verdict:
+        objective, point, step = self.objective, self.point, self.probe.step
+        decrease = -float(point.gradient.dot(step)) / 2
+        why = self.accepted
+        if why is None and self.tolerance.is_negligible(point, step, decrease, _SLACK):
+            why = "a further step would change neither x nor the value"
+        if why is None:
+            reached = LineSearch().along(objective, point, step.copy(), -2 * decrease)
+            if reached is not None and reached.value < point.value - max(self.walker.noise, decrease / 1e3):
+                return Verdict(reached)
+            self._measure_noise()
+            if reached is not None and reached.value < point.value - self.walker.noise:
+                return self._wrong_gradient() or Verdict(reached)
+            if decrease <= 10 * self.walker.noise:
+                why = "what a further step could gain is below the function's rounding"
+            elif (found := self._wrong_gradient()) is not None:
+                return found
+
+        doubts = self.probe.doubts()
+        if any(doubt.is_flat for doubt in doubts):
+            self._measure_noise()
+        plateau = None
+        for doubt in [*doubts, self._along_step(step, decrease)]:
+            found = self._walk_both_ways(doubt, 4.0 if doubt.direction is step else 0.0)
+            if found is not None and (found.reason is None or found.reason.name != "plateau"):
+                return found
+            plateau = plateau or found
+        if plateau is not None:
+            return plateau
+        if not self.has_risen:
+            return Verdict(point, reasons.FLAT)
+        if why is None or self._is_too_rough():
+            return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
+        return Verdict(self._polished(step), reasons.minimum(why, self.probe.describe()))
+
+    def _along_step(self, step: Array, decrease: float) -> Doubt:
+        """The step's own line, which shows an inflection, an asymptote or a gradient that is zero by mistake."""
+        if 0 < decrease < math.inf:
+            return Doubt(step, 2 * decrease, False)
+        point = self.point
+        any_way = self.objective.scale(point.x) * np.cos(np.arange(len(step)))
+        return Doubt(any_way * point.free if len(point.free) else any_way, 0.0, False)
+
+    def _walk_both_ways(self, doubt: Doubt, least_stride: float) -> Verdict | None:
+        walker, direction = self.walker, doubt.direction
+        length = relative_length(direction, self.point.x, self.objective.least_scale, 1.0)
+        if not 0 < length < math.inf:
+            return None
+        # Begin where the curvature should lift the value clear of the noise.
+        visible = math.sqrt(20 * walker.noise / abs(doubt.curvature)) if doubt.curvature else 0.0
+        stride = min(max(visible, 1e-6 / length, least_stride), 1e-3 / length)
+        correction = self.probe.correction if doubt.is_flat else None
+        ahead = walker.walk(direction, stride, correction)
+        behind = walker.walk(-direction, stride, correction)
+        lower = [walk for walk in (ahead, behind) if walk.lowest is not None and self._matters(walk)]
+        if lower:
+            best = min((walk.lowest for walk in lower if walk.lowest), key=lambda point: point.value)
+            return self._wrong_gradient() or Verdict(best)
+        ends = {ahead.end, behind.end}
+        self.met_undefined |= "undefined" in ends
+        self.has_risen |= "rise" in ends
+        if "open" not in ends or ends.isdisjoint(("rise", "undefined")):
+            return None
+        way, walk = (direction, ahead) if behind.end == "open" else (-direction, behind)
+        edge = walker.edge(way, walk)
+        if isinstance(edge, Point):
+            return Verdict(edge)
+        self.has_risen |= edge
+        variable = int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
+        return None if edge else Verdict(self.point, reasons.levels_off(variable))
+
+    def _matters(self, walk: Walk) -> bool:
+        """Whether the lowest point of a walk is reason to go on."""
+        assert walk.lowest is not None
+        move, drop = walk.lowest.x - self.point.x, self.point.value - walk.lowest.value
+        if walk.end == "open":
+            return True
+        if self.tolerance.is_negligible(self.point, move, drop, 4 * _SLACK):
+            return False
+        # A convex function stays above its tangent, so a deeper drop shows that this is no bowl.
+        return self.accepted is None or drop > -float(self.point.gradient.dot(move)) + self.walker.noise
+
+    def _check_bounds(self) -> Verdict | None:
+        """Step off the bounds that hold, since a wrong gradient could hold a variable on any of them."""
+        self.has_risen = True
+        if not self.objective.gradient_is_given:
+            return None
+        inwards = np.sign(self.point.gradient) * self.objective.scale(self.point.x) * ~self.point.free
+        if not inwards.any() or self.walker.walk(inwards, 1e-7).lowest is None:
+            return None
+        return self._wrong_gradient()
+
+    def _measure_noise(self) -> None:
+        if not self.noise_is_measured:
+            noise = self.objective.differences.measure_noise(self.point.x, self.point.value)
+            self.walker.noise, self.noise_is_measured = max(self.walker.noise, 4 * noise), True
+
+    def _is_too_rough(self) -> bool:
+        """Whether the "noise" rivals all that the run has gained, as it does beside a pole or a jump."""
+        if not self.noise_is_measured:
+            return False
+        objective, point = self.objective, self.point
+        size = max(self.tolerance.first_value - point.value, abs(point.value))
+        travelled = relative_length(point.x - objective.start, point.x, objective.least_scale, 1.0)
+        return self.walker.noise > 1e-2 * size and travelled > 1e-3
+
+    def _wrong_gradient(self) -> Verdict | None:
+        """Compare the user's gradient with differences: all of it, or its largest entries and a sample."""
+        objective, point = self.objective, self.point
+        if not objective.gradient_is_given:
+            return None
+        self._measure_noise()
+        order = np.argsort(-np.abs(point.gradient) * objective.scale(point.x))
+        differences, noise = objective.differences, self.walker.noise
+        for i in [*order[:20].tolist(), *order[20 :: 1 + len(order) // 30].tolist()]:
+            given, measured = float(point.gradient[i]), differences.slope(point.x, point.value, i, noise)
+            step = differences.steps[i]
+            error = 10 * noise / step + 2 * abs(differences.curvatures[i]) * step
+            is_fixed = differences.lower[i] == differences.upper[i]
+            if not is_fixed and abs(given - measured) > error + 1e-2 * abs(measured):
+                return Verdict(point, reasons.wrong_gradient(i, given, measured))
+        return None
+
+    def _polished(self, step: Array) -> Point:
+        """Newton's step is paid for, and usually doubles the correct digits."""
+        objective, point = self.objective, self.point
+        if self.accepted is not None or relative_length(step, point.x, objective.least_scale, 1.0) > 1e-3:
+            return point
+        x = point.x + step
+        if objective.box is not None:
+            objective.box.project(x)
+        value = objective.value(x)
+        return Point(x, value) if -math.inf < value < point.value else point
