@@ -19,6 +19,15 @@ def _pointer(_: Any, address: Any, element: Any) -> Any:
     return result(numba.int64, element), emit
 
 
+def _reinterpret(_: Any, value: Any, target: Any) -> Any:
+    """The same bits as another type."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(target.dtype))
+
+    return target.dtype(value, target), emit
+
+
 def _select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice with no branch, which keeps the loop one block for the vectoriser."""
     return if_true(numba.boolean, if_true, if_true), lambda _, builder, __, args: builder.select(*args)
@@ -39,7 +48,7 @@ def _call(_: Any, address: Any) -> Any:
     return numba.int64(numba.int64), emit
 
 
-_INTRINSICS: list[Callable[..., Any]] = [_pointer, _select, _add_in_any_order, _call]
+_INTRINSICS: list[Callable[..., Any]] = [_pointer, _reinterpret, _select, _add_in_any_order, _call]
 
 NAMESPACE: dict[str, Any] = {
     **{name: getattr(numba, name) for name in ("float32", "float64", "int16", "int32", "int64")},

@@ -96,7 +96,7 @@ class Stepper:
         start = self.rule.start(weights, **{name: self._by_row(value) for name, value in options.items()})
         for name, declared in traced.state.items():
             if name not in self._arrays:
-                value = 0.0 if name == STEP else getattr(start, name)
+                value: Any = 0.0 if name == STEP else getattr(start, name)
                 is_buffer = isinstance(declared, Buffer)
                 self._arrays[name] = value.astype(stored_as) if is_buffer else np.full(len(weights), value)
 

@@ -53,6 +53,10 @@ def leaf(op: str, label: Any = None) -> Node:
     return _intern(op, (), label)
 
 
+POSITION = leaf("position")
+SQUARED_NORM = leaf("squared_norm")
+
+
 def real(value: float) -> Node:
     return leaf("real", float(value) + 0.0)
 

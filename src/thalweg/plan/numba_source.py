@@ -6,7 +6,7 @@ Both take only a pointer to a table of int64, which is what OpenMP hands to a wo
 from enum import IntEnum
 from functools import partial
 
-from thalweg.plan.graph import Node
+from thalweg.plan.graph import POSITION, Node
 from thalweg.plan.passes import Plan
 from thalweg.plan.printing import PYTHON_OPERATORS, Listing, block
 from thalweg.plan.storage import BYTES, Format
@@ -41,8 +41,8 @@ _TEMPLATES = {
     "maximum": "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
     "minimum": "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
     "where": "select({0}, {1}, {2})",
-    "to_bits": "float32({0}).view(int32)",
-    "from_bits": "{real}(int32({0}).view(float32))",
+    "to_bits": "reinterpret(float32({0}), int32)",
+    "from_bits": "{real}(reinterpret({0}, float32))",
     "to_real": "{real}({0})",
     "to_integer": "{0}",
 }
@@ -88,16 +88,13 @@ def _prepare(plan: Plan, index: int) -> str:
     def scalar(slot: str) -> str:
         return f"pointer({_address(plan, slot)}, {plan.formats[slot]})[0]"
 
-    given = {}
-    for node in sweep.row_nodes:
-        if node.op == "option":
-            given[node] = f"options[groups[row] * {len(plan.options)} + {plan.options.index(node.label)}]"
-        elif node.op == "scalar":
-            given[node] = f"float64({scalar(node.label)})"
-        elif node.op == "total":
-            given[node] = f"sums[row * {len(plan.totals)} + {plan.totals.index(node)}]"
-        elif node.op == "squared_norm":
-            given[node] = "squared_norm[0]"
+    given = plan.row_inputs(
+        index,
+        option=lambda column: f"options[groups[row] * {len(plan.options)} + {column}]",
+        scalar=lambda slot: f"float64({scalar(slot)})",
+        total=lambda column: f"sums[row * {len(plan.totals)} + {column}]",
+        squared_norm="squared_norm[0]",
+    )
     lines = names.assign(sweep.row_nodes, given)
     for column, node in enumerate(sweep.coefficients):
         lines.append(f"coefficients[row * {plan.coefficient_count} + {column}] = {names[node]}")
@@ -120,20 +117,14 @@ def _sweep(plan: Plan, index: int) -> str:
     names = Listing(partial(spell, real=real))
     array = {slot: f"slot{number}" for number, slot in enumerate(plan.slots)}
 
-    given = {}
+    casts = {"real": real, "integer": "int32", "flag": "bool"}
+    given = {node: f"{casts[node.kind]}({array[node.label]}[i])" for node in sweep.loads}
+    given[POSITION] = "int32(origin + i)"
     for column, node in enumerate(sweep.coefficients):
-        cast = {"real": real, "integer": "int32", "flag": "bool"}[node.kind]
-        given[node] = f"{cast}(coefficients[row * {plan.coefficient_count} + {column}])"
-    used = list(sweep.stores)
-    for node in sweep.element_nodes:
-        if node.op in ("load", "load_bits"):
-            given[node] = f"{real if node.op == 'load' else 'int32'}({array[node.label]}[i])"
-            used.append(node.label)
-        elif node.op == "position":
-            given[node] = "int32(origin + i)"
+        given[node] = f"{casts[node.kind]}(coefficients[row * {plan.coefficient_count} + {column}])"
 
     before = names.assign((node for node in sweep.element_nodes if not node.per_element), given)
-    for slot in dict.fromkeys(used):
+    for slot in sweep.slots:
         size = BYTES[plan.formats[slot]]
         start = f"{size} * chunks[4 * chunk + {2 if slot == GRADIENT else 1}]"
         stored_as = "int16" if size == 2 else plan.formats[slot]

@@ -3,15 +3,18 @@
 A sum over a tensor ends a pass. Later passes recompute what they need, so there are no temporaries.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import TypeVar
 
 from thalweg.plan import storage as codec
-from thalweg.plan.graph import Node, apply, leaf, substitute, walk
+from thalweg.plan.graph import SQUARED_NORM, Node, apply, leaf, substitute, walk
 from thalweg.plan.storage import Format, Storage
 from thalweg.plan.trace import GRADIENT, STEP, Option, Trace
 from thalweg.rules import WEIGHTS, Buffer
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,15 @@ class Pass:
     def element_nodes(self) -> list[Node]:
         """The work for each element, in order, with the per-tensor values that it reads."""
         return walk([*self.stores.values(), *self.terms.values()], lambda node: not node.per_element)
+
+    @cached_property
+    def loads(self) -> list[Node]:
+        return [node for node in self.element_nodes if node.op in ("load", "load_bits")]
+
+    @cached_property
+    def slots(self) -> list[str]:
+        """The per-element slots that are read or written."""
+        return list(dict.fromkeys([*(node.label for node in self.loads), *self.stores]))
 
     @cached_property
     def coefficients(self) -> list[Node]:
@@ -52,6 +64,8 @@ class Plan:
     passes: tuple[Pass, ...]
     clips: bool
     """If so, the first pass only sums the squared gradient, and the rest need a finite global sum."""
+    rounds: bool
+    """Whether anything is rounded stochastically, by noise that depends on the step number."""
 
     @cached_property
     def slots(self) -> list[str]:
@@ -69,6 +83,25 @@ class Plan:
         """Where the sums of one pass stand among `totals`."""
         first = sum(len(each.terms) for each in self.passes[:index])
         return slice(first, first + len(self.passes[index].terms))
+
+    def row_inputs(
+        self,
+        index: int,
+        option: Callable[[int], T],
+        scalar: Callable[[str], T],
+        total: Callable[[int], T],
+        squared_norm: T,
+    ) -> dict[Node, T]:
+        """The inputs of one pass's per-tensor work, each looked up by its column or its slot."""
+        inputs = {SQUARED_NORM: squared_norm}
+        for node in self.passes[index].row_nodes:
+            if node.op == "option":
+                inputs[node] = option(self.options.index(node.label))
+            elif node.op == "scalar":
+                inputs[node] = scalar(node.label)
+            elif node.op == "total":
+                inputs[node] = total(self.totals.index(node))
+        return inputs
 
     def is_guarded(self, index: int) -> bool:
         """Whether this pass is skipped when the global norm is not finite."""
@@ -105,14 +138,14 @@ def _shared_plan(
 ) -> Plan:
     nodes = walk(node for _, node in outputs + scalars)
     passes = _split(dict(outputs), dict(scalars), nodes)
-    clips = leaf("squared_norm") in nodes
+    clips = SQUARED_NORM in nodes
     if clips:
         square = apply("multiply", leaf("load", GRADIENT), leaf("load", GRADIENT))
         passes.insert(0, Pass({}, {apply("total", square): square}, {}))
     step = dict(scalars)[STEP] if rounds else None
     encoded = tuple(_with_storage(each, dict(formats), step) for each in passes)
     options = tuple(node.label for node in nodes if node.op == "option")
-    return Plan(compute, dict(formats), options, encoded, clips)
+    return Plan(compute, dict(formats), options, encoded, clips, rounds)
 
 
 def _split(outputs: dict[str, Node], scalars: dict[str, Node], nodes: list[Node]) -> list[Pass]:

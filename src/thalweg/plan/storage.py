@@ -7,7 +7,7 @@ which vectorises on any processor and lets the rounding be ours.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from thalweg.plan.graph import Node, apply, integer, leaf, real
+from thalweg.plan.graph import POSITION, Node, apply, integer, leaf, real
 
 Format: TypeAlias = Literal["float64", "float32", "bfloat16", "float16"]
 
@@ -72,7 +72,7 @@ def without_subnormals(value: Node, stored_as: Format) -> Node:
 
 def noise(step: Node, stream: int) -> Node:
     """16 random bits that depend on the step, the element's position and `stream` alone."""
-    mixed = _hash(_op("add", leaf("position"), _hash(apply("to_integer", step))))
+    mixed = _hash(_op("add", POSITION, _hash(apply("to_integer", step))))
     return _high_bits(_op("multiply", mixed, pow(0x9E3779B1, stream, 2**32)) if stream else mixed, 16)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from thalweg.plan.graph import Node, leaf
+from thalweg.plan.graph import SQUARED_NORM, Node, leaf
 from thalweg.plan.traced import Traced, TracedOption, as_real
 from thalweg.rules import WEIGHTS, Buffer, Rule, Scalar
 from thalweg.rules.around import averaged, clipped
@@ -101,7 +101,7 @@ def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
 
     g: Any = Traced(leaf("load", GRADIENT))
     if max_grad_norm is not None:
-        g = clipped(g, Traced(leaf("squared_norm")), max_grad_norm)
+        g = clipped(g, Traced(SQUARED_NORM), max_grad_norm)
     t = Traced(leaf("scalar", STEP)) + 1
     setattr(s, STEP, t)
     w = rule.function(Traced(leaf("load", WEIGHTS)), -g if maximize else g, s, t, **options)

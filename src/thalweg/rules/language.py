@@ -1,13 +1,15 @@
 """What a rule is: a function of the weights, the gradient, its state and the step number."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from numbers import Real
+from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Any, Final, TypeAlias, get_args, get_type_hints
+from typing import Any, Final, SupportsIndex, TypeAlias, get_args, get_type_hints
 
 import numpy as np
 
@@ -49,13 +51,20 @@ class Rule:
     function: Callable[..., Value]
     state: Mapping[str, Buffer | Scalar]
     defaults: Mapping[str, Any]
-    readout: Callable[..., Value] | None = field(default=None)
+    readout: Callable[..., Value] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.doc)
 
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # The rule has taken its function's name, so pickle could not find the function.
+        module = self.function.__module__
+        if module != "__main__" and getattr(sys.modules.get(module), self.name, None) is self:
+            return resolve_name, (f"{module}:{self.name}",)
+        return super().__reduce_ex__(protocol)
 
     def __call__(self, w: Value, g: Value, s: State, t: Value, **options: Any) -> Value:
         return self.function(w, g, s, t, **{**self.defaults, **options})

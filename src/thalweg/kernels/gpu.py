@@ -1,0 +1,143 @@
+"""Run a plan as Triton kernels on the current stream, without making the host wait."""
+
+import hashlib
+import linecache
+import sys
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from thalweg.kernels.rows import ABSENT, Integers, Rows
+from thalweg.plan.passes import Plan
+from thalweg.plan.triton_source import BLOCK, print_pass
+
+WARPS = {"prepare": 1, "sweep": 4, "gather": 4}
+
+# A CUDA graph holds only the addresses of what it uses, and may be replayed at any later time.
+_used_by_graphs: list[object] = []
+
+
+class TritonUnavailable(RuntimeError):
+    """Triton is missing, or cannot compile or launch for this device. Nothing has been changed."""
+
+    def __init__(self, device: torch.device, cause: Exception) -> None:
+        super().__init__(f"{type(cause).__name__}: {cause}")
+        self.device = device
+
+
+@cache
+def load_kernels(source: str) -> dict[str, Any]:
+    """The kernels that `source` defines, in the order in which they run."""
+    name = f"thalweg_kernels_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    # Triton reads a kernel's text back through `inspect`, which looks here before it looks for a file.
+    linecache.cache[f"<{name}>"] = (len(source), None, source.splitlines(keepends=True), f"<{name}>")
+    module = sys.modules[name] = ModuleType(name)
+    exec(compile(source, f"<{name}>", "exec"), vars(module))
+    return {kernel: getattr(module, kernel) for kernel in WARPS if hasattr(module, kernel)}
+
+
+class GpuLaunch:
+    """`addresses` is [slot, row]. The caller answers for their being valid whenever a pass runs.
+
+    On the CPU, this serves Triton's interpreter.
+    """
+
+    def __init__(self, plan: Plan, rows: Rows, addresses: Integers, device: torch.device) -> None:
+        self.plan = plan
+        self._device = device
+        self._on_card = device.type == "cuda"
+        self._in_a_graph = False
+        block_rows, first_blocks = rows.chunked(BLOCK)
+        layout = np.column_stack([rows.sizes, rows.groups, rows.origins, first_blocks[:-1], addresses[1:].T])
+
+        # Gradient addresses and options change between steps, and travel in one copy.
+        self._changing = np.zeros(len(rows) + rows.group_count * len(plan.options) + 1, np.int64)
+        self._changing[: len(rows)] = ABSENT
+        self._gradients: Sequence[int] = ()
+        self._options = self._changing[len(rows) : -1].view(np.float64).reshape(rows.group_count, -1)
+        self._device_options: dict[int, torch.Tensor] = {}
+        self._stale = False
+
+        def doubles(*shape: int) -> torch.Tensor:
+            return torch.zeros([max(size, 1) for size in shape], dtype=torch.float64, device=device)
+
+        self._changing_there = self._table(self._changing)
+        self._options_there = self._changing_there[len(rows) :].view(torch.float64)
+        self._squared_norm = doubles(1)
+        self.sums = doubles(len(rows), len(plan.totals))
+        self._tables = (
+            self._changing_there,
+            self._options_there,
+            self._table(layout),
+            self._table(block_rows.astype(np.int32)),
+            doubles(len(rows), plan.coefficient_count),
+            doubles(len(block_rows) * len(plan.totals)),
+            self.sums,
+            self._squared_norm,
+        )
+        try:
+            self._calls = [self._bind(index, len(rows), len(block_rows)) for index in range(len(plan.passes))]
+            # With every gradient absent this writes no weight, and whatever can fail, fails now.
+            for index in range(len(plan.passes)):
+                self.run(index)
+        except Exception as error:
+            raise TritonUnavailable(device, error) from error
+
+    def set_gradients(self, addresses: Sequence[int]) -> None:
+        if addresses != self._gradients:
+            self._changing[: len(addresses)] = self._gradients = addresses
+            self._stale = True
+
+    def set_option(self, group: int, column: int, value: Any) -> None:
+        place = group * self._options.shape[1] + column
+        if isinstance(value, torch.Tensor):
+            self._device_options[place] = value
+        else:
+            self._device_options.pop(place, None)
+            self._options[group, column] = value
+            self._stale = True
+
+    def set_squared_norm(self, value: Any) -> None:
+        self._squared_norm.fill_(value.to(self._device) if isinstance(value, torch.Tensor) else value)
+
+    def run(self, index: int) -> None:
+        if self._on_card and torch.cuda.current_device() != self._device.index:
+            with torch.cuda.device(self._device):
+                return self.run(index)
+        if index == 0:
+            self._refresh()
+        for kernel, warps in self._calls[index]:
+            kernel(*self._tables, num_warps=warps)
+
+    def _bind(self, index: int, rows: int, blocks: int) -> list[tuple[Any, int]]:
+        grids = {"prepare": (rows,), "sweep": (blocks,), "gather": (rows, len(self.plan.passes[index].terms))}
+        kernels = load_kernels(print_pass(self.plan, index))
+        return [(kernel[grids[name]], WARPS[name]) for name, kernel in kernels.items()]
+
+    def _refresh(self) -> None:
+        if self._on_card and torch.cuda.is_current_stream_capturing():
+            self._in_a_graph = True
+        # A replay writes its own addresses into the table, so from then on it is never up to date.
+        if self._stale or self._in_a_graph:
+            self._upload(self._changing, self._changing_there)
+            self._stale = False
+        for place, value in self._device_options.items():
+            self._options_there[place].copy_(value.detach().reshape(()), non_blocking=True)
+
+    def _table(self, values: Any) -> torch.Tensor:
+        table = torch.empty_like(torch.from_numpy(np.ascontiguousarray(values)), device=self._device)
+        self._upload(values, table)
+        return table
+
+    def _upload(self, values: Any, table: torch.Tensor) -> None:
+        staged = torch.from_numpy(values)
+        if self._on_card:
+            # torch reuses pinned memory only once the copy out of it has finished.
+            staged = staged.contiguous().pin_memory()
+            if torch.cuda.is_current_stream_capturing():
+                _used_by_graphs.append((self, staged))
+        table.copy_(staged, non_blocking=True)

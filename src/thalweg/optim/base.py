@@ -1,0 +1,216 @@
+"""What every Thalweg optimizer adds to `torch.optim.Optimizer`."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch.autograd import profiler
+from torch.optim import Optimizer
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
+
+from thalweg.optim import sharding
+from thalweg.optim.binding import Binding
+from thalweg.optim.checkpoints import FORMAT_KEY, FORMAT_VERSION, faithful_loading
+from thalweg.optim.clipping import NormRecord
+from thalweg.optim.members import OutsideThePlan
+from thalweg.optim.recipe import Recipe
+from thalweg.optim.settings import EXTRAS, Group, Settings
+from thalweg.plan.trace import AVERAGE
+
+
+class Fused(Optimizer):
+    """An optimizer that steps by a rule's fused kernel. Every class also takes these keywords.
+
+    Args:
+        max_grad_norm: Clip the gradient to this norm over all groups, within the step. `p.grad` is not
+            changed. A step whose norm is not finite is skipped.
+        ema_decay: Keep a moving average of the weights with this decay; see `averaged`.
+        stochastic_rounding: Round 16-bit weights and state at random, so that no small update is lost.
+        state_dtype: Keep the state as `torch.float32` or `torch.bfloat16`, whatever the weights are.
+    """
+
+    recipe: ClassVar[Recipe]
+    torch_class: ClassVar[type[Optimizer] | None] = None
+    """The class that this one replaces."""
+    own_settings: ClassVar[Mapping[str, Any]] = EXTRAS
+    """The keywords that `torch_class` lacks, with their defaults."""
+
+    _binding: Binding | None = None
+    _is_averaged = False
+
+    def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        given = {name: kwargs.pop(name) for name in self.own_settings if name in kwargs}
+        super().__init__(params, *args, **kwargs)
+        # With this, GradScaler would leave unscaling to us, and frameworks would refuse to clip.
+        vars(self).pop("_step_supports_amp_scaling", None)
+        self.defaults.update(
+            {name: value for name, value in given.items() if value is not self.own_settings[name]}
+        )
+        self._admit(self.param_groups)
+        self._norms = NormRecord()
+
+    def add_param_group(self, param_group: Group) -> None:
+        super().add_param_group(param_group)
+        # The constructor admits its groups together, once it has all the defaults.
+        if hasattr(self, "_norms"):
+            try:
+                self._admit(self.param_groups[:1] + self.param_groups[-1:])
+            except ValueError:
+                self.param_groups.pop()
+                raise
+
+    def _admit(self, groups: list[Group]) -> None:
+        for group in groups:
+            group.update({**self.defaults, **group})
+            # NumPy's numbers would keep the checkpoint from loading with weights_only=True.
+            group.update(
+                {name: _plain(value) for name, value in group.items() if name in self._setting_names()}
+            )
+            if self.torch_class is None or not self.own_settings.keys().isdisjoint(group):
+                group[FORMAT_KEY] = FORMAT_VERSION
+        clips = Settings(self.recipe.rule, groups, required=()).clips
+        sharding.refuse_partial_norms((), needs_global_norm=clips, needs_tensor_norms=False)
+
+    def _setting_names(self) -> set[str]:
+        return {*self.recipe.rule.defaults, *self.own_settings}
+
+    @_disable_dynamo
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Take one step, after calling `closure` if there is one, and return its result."""
+        if self._is_averaged:
+            raise RuntimeError("The optimizer cannot step inside `with optimizer.averaged()`.")
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        groups, binding = self.param_groups, self._binding
+        operands = None if binding is None else binding.operands(groups, self.state)
+        if binding is None or operands is None:
+            self._binding = None
+            try:
+                if any(group.get("differentiable") for group in groups):
+                    raise OutsideThePlan("differentiable=True needs torch's own step.")
+                required = (self.defaults.keys() & self.recipe.rule.defaults) - self.own_settings.keys()
+                binding, operands = Binding.build(self.recipe, groups, self.state, required, binding)
+            except OutsideThePlan as reason:
+                self._step_as_torch(reason)
+                return loss
+            self._binding = binding
+        binding.run(operands, self._norms)
+        return loss
+
+    def _step_as_torch(self, reason: OutsideThePlan) -> None:
+        if self.torch_class is None:
+            raise reason
+        for name in (
+            "max_grad_norm",
+            "ema_decay",
+            "state_dtype",
+            *(self.own_settings.keys() - EXTRAS.keys()),
+        ):
+            if any(group.get(name) not in (None, False) for group in self.param_groups):
+                raise ValueError(f"{name} cannot be used here: {reason}")
+        step: Any = self.torch_class.step
+        (step.__wrapped__ if hasattr(step, "hooked") else step)(self)
+
+    @staticmethod
+    def profile_hook_step(func: Callable[..., Any]) -> Callable[..., Any]:
+        """torch's wrapper costs as much as a small model's whole step, so it runs only when it has work."""
+        observed = Optimizer.profile_hook_step(func)
+
+        @wraps(func)
+        def step(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+            is_observed = (
+                self._optimizer_step_pre_hooks
+                or self._optimizer_step_post_hooks
+                or _global_optimizer_pre_hooks
+                or _global_optimizer_post_hooks
+                or profiler._is_profiler_enabled
+            )
+            return (observed if is_observed else func)(self, *args, **kwargs)
+
+        return step
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if not set_to_none or profiler._is_profiler_enabled:
+            return super().zero_grad(set_to_none)
+        for group in self.param_groups:
+            for param in group["params"]:
+                param.grad = None
+
+    @property
+    def grad_norm(self) -> Tensor | None:
+        """The last step's gradient norm before clipping, on the device; None without `max_grad_norm`."""
+        return self._norms.grad_norm
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many steps were skipped for a norm that was not finite. Reading it waits for the GPU."""
+        return self._norms.skipped_steps
+
+    @property
+    def backends(self) -> dict[str, int]:
+        """How many tensors the last step gave to each of `numba`, `triton` and `arrays` (not fused)."""
+        return dict(Counter(member.backend for member in self._binding.members)) if self._binding else {}
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Put the moving averages in the weights' place, and restore the weights exactly afterwards."""
+        if all(group.get("ema_decay") is None for group in self.param_groups):
+            raise RuntimeError("averaged() needs an optimizer that was made with ema_decay.")
+        key = self.recipe.key(AVERAGE)
+        params = [
+            param
+            for group in self.param_groups
+            for param in group["params"]
+            if key in self.state.get(param, ())
+        ]
+        weights = [param.detach().clone() for param in params]
+        was_averaged, self._is_averaged = self._is_averaged, True
+        try:
+            _assign(params, [self.state[param][key] for param in params])
+            yield
+        finally:
+            _assign(params, weights)
+            self._is_averaged = was_averaged
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        with faithful_loading(self, self.own_settings):
+            super().load_state_dict(state_dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_norms": self._norms}
+
+
+def publish_signature(cls: type[Fused], inherited: inspect.Signature) -> None:
+    """Make `help` and frameworks see the real arguments in place of `*args, **kwargs`."""
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    added = [inspect.Parameter(name, keyword, default=default) for name, default in cls.own_settings.items()]
+    signature = inherited.replace(parameters=[*inherited.parameters.values(), *added])
+
+    def __init__(self: Fused, *args: Any, **kwargs: Any) -> None:
+        super(cls, self).__init__(*args, **kwargs)
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    cls.__init__ = __init__  # type: ignore[method-assign]
+
+
+@torch.no_grad()
+def _assign(params: list[Tensor], values: list[Tensor]) -> None:
+    for param, value in zip(params, values, strict=True):
+        param.copy_(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return (
+            type(value)(map(_plain, value)) if any(isinstance(each, np.generic) for each in value) else value
+        )
+    return value.item() if isinstance(value, np.generic) else value

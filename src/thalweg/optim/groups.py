@@ -1,0 +1,35 @@
+"""The usual parameter groups."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from typing import Any
+
+from torch import nn
+
+_NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm)
+
+
+def decay_groups(
+    model: nn.Module, weight_decay: float, no_decay: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Two groups of the trainable parameters: matrices with `weight_decay`, and biases and norms without.
+
+    `no_decay` has names or shell patterns, such as `"*.pos_embed"`, of further parameters to leave undecayed.
+    """
+    named = dict(model.named_parameters(remove_duplicate=False))
+    spared = {
+        id(param) for part in model.modules() if isinstance(part, _NORMS) for param in part.parameters()
+    }
+    spared |= {
+        id(param) for name, param in named.items() if param.ndim < 2 or name.rpartition(".")[2] == "bias"
+    }
+    for pattern in [no_decay] if isinstance(no_decay, str) else no_decay:
+        matched = {id(param) for name, param in named.items() if fnmatchcase(name, pattern)}
+        if not matched:
+            raise ValueError(f"no_decay: the model has no parameter that matches {pattern!r}.")
+        spared |= matched
+    trainable = [param for param in model.parameters() if param.requires_grad]
+    return [
+        {"params": [param for param in trainable if id(param) not in spared], "weight_decay": weight_decay},
+        {"params": [param for param in trainable if id(param) in spared], "weight_decay": 0.0},
+    ]

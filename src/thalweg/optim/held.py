@@ -1,0 +1,78 @@
+"""Gather the weights and state afresh for each step, and vouch that the launches' addresses still hold."""
+
+from collections.abc import Sequence
+from itertools import chain
+from operator import getitem, is_not, itemgetter
+
+import torch
+from torch import Tensor
+
+from thalweg.optim import sharding, tensors
+from thalweg.optim.members import Member
+from thalweg.optim.recipe import Recipe
+from thalweg.optim.roster import OptimizerState
+from thalweg.optim.settings import Group
+from thalweg.rules import WEIGHTS
+
+_params_of = itemgetter("params")
+
+
+class Held:
+    """The tensors that a step writes, as one list: the members' weights, their saved state, then the rest."""
+
+    def __init__(self, recipe: Recipe, members: list[Member], state: dict[Member, dict[str, Tensor]]) -> None:
+        self._members = members
+        self._weights = [member.param for member in members]
+        self._sharded = any(map(sharding.is_sharded, self._weights))
+        slots = [(member, slot) for member in members for slot in state[member]]
+        self._saved = [(member, slot) for member, slot in slots if slot not in member.unsaved]
+        unsaved = [(member, slot) for member, slot in slots if slot in member.unsaved]
+        self._keys = [recipe.key(slot) for _, slot in self._saved]
+        self._unsaved = [state[member][slot] for member, slot in unsaved]
+        for place, (member, slot) in enumerate(
+            [*((each, WEIGHTS) for each in members), *self._saved, *unsaved]
+        ):
+            member.places[slot] = place
+
+    def remember(self, groups: Sequence[Group], state: OptimizerState) -> None:
+        """Take the optimizer as it is now for the one that the launches fit."""
+        self._params = list(chain.from_iterable(map(_params_of, groups)))
+        self._group_sizes = list(map(len, map(_params_of, groups)))
+        self._owners = list(state)
+        entry_of = {id(owner): number for number, owner in enumerate(self._owners)}
+        self._entries = [entry_of[id(member.param)] for member, _ in self._saved]
+        self._snapshot = tensors.snapshot(self.local(self._read(state)), may_move=False)
+
+    def _read(self, state: OptimizerState) -> list[Tensor]:
+        # Entries are found by their order, because hashing a tensor calls into Python.
+        entries = map(list(state.values()).__getitem__, self._entries)
+        return [*self._weights, *map(getitem, entries, self._keys), *self._unsaved]
+
+    def local(self, held: list[Tensor]) -> list[Tensor]:
+        return list(map(sharding.local, held)) if self._sharded else held
+
+    def unchanged(self, groups: Sequence[Group], state: OptimizerState) -> list[Tensor] | None:
+        """The tensors, if they are just as remembered."""
+        lists = list(map(_params_of, groups))
+        if (
+            self._snapshot is None
+            or list(map(len, lists)) != self._group_sizes
+            or any(map(is_not, chain.from_iterable(lists), self._params))
+            or len(state) != len(self._owners)
+            or any(map(is_not, state, self._owners))
+        ):
+            return None
+        try:
+            held = self._read(state)
+        except KeyError:
+            return None
+        return held if self._snapshot.matches(self.local(held)) else None
+
+    def mark_written(self, held: list[Tensor], gradients: Sequence[Tensor | None], some_rest: bool) -> None:
+        """Bump the version counters, or autograd would silently use weights that have changed."""
+        if some_rest:
+            stepped = (
+                each for each, gradient in zip(self._members, gradients, strict=True) if gradient is not None
+            )
+            held = [held[place] for member in stepped for place in member.places.values()]
+        torch._C._increment_version([*held, *self.local(held)] if self._sharded else held)

@@ -1,0 +1,73 @@
+"""Optimizer classes for rules that torch does not have."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, SupportsIndex
+
+from thalweg import rules
+from thalweg.optim.base import Fused, publish_signature
+from thalweg.optim.drop_ins import MOMENTS
+from thalweg.optim.recipe import Recipe
+
+# Accepted as torch's classes accept them. Only `maximize` changes anything.
+_SWITCHES = {"maximize": False, "foreach": None, "fused": None, "capturable": False}
+
+
+def _signature(rule: rules.Rule) -> inspect.Signature:
+    either, keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    return inspect.Signature(
+        [
+            *(inspect.Parameter(name, either) for name in ("self", "params")),
+            *(inspect.Parameter(name, either, default=value) for name, value in rule.defaults.items()),
+            *(inspect.Parameter(name, keyword, default=value) for name, value in _SWITCHES.items()),
+        ]
+    )
+
+
+class RuleOptimizer(Fused):
+    """A class whose arguments are its rule's options."""
+
+    def __init_subclass__(
+        cls, rule: rules.Rule | None = None, state_keys: Mapping[str, str] | None = None
+    ) -> None:
+        if rule is not None:
+            cls.recipe = Recipe(cls.__name__, rule, state_keys or {})
+            publish_signature(cls, _signature(rule))
+
+    def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        own = {name: kwargs.pop(name) for name in self.own_settings if name in kwargs}
+        arguments = _signature(self.recipe.rule).bind(self, params, *args, **kwargs)
+        arguments.apply_defaults()
+        super().__init__(params, dict(list(arguments.arguments.items())[2:]), **own)
+
+
+class Lamb(RuleOptimizer, rule=rules.lamb, state_keys=MOMENTS):
+    """LAMB, fused: Adam's direction, rescaled for each tensor to the size of its weights.
+
+    It takes the options of `thalweg.rules.lamb`, `maximize`, and the keywords of `Fused`.
+    """
+
+
+def from_rule(rule: rules.Rule) -> type[RuleOptimizer]:
+    """An optimizer class that steps by `rule`, and takes its options as arguments."""
+    if not isinstance(rule, rules.Rule):
+        raise TypeError(f"from_rule needs a function decorated with @rule(...), not {rule!r}.")
+    return _class_for(rule)
+
+
+@cache
+def _class_for(rule: rules.Rule) -> type[RuleOptimizer]:
+    def __reduce_ex__(self: RuleOptimizer, protocol: SupportsIndex) -> Any:
+        # The class has no name that pickle could look up, but the rule has.
+        if type(self) is made:
+            return _blank, (rule,), self.__getstate__()
+        return object.__reduce_ex__(self, protocol)
+
+    name = rule.name.title().replace("_", "")
+    made = type(name, (RuleOptimizer,), {"__doc__": rule.doc, "__reduce_ex__": __reduce_ex__}, rule=rule)
+    return made
+
+
+def _blank(rule: rules.Rule) -> RuleOptimizer:
+    return object.__new__(from_rule(rule))

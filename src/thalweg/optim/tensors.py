@@ -1,0 +1,110 @@
+"""What must be true of a tensor before a kernel may be given its address."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, UntypedStorage
+from torch._C._dynamo.guards import TensorGuards
+
+from thalweg.plan.storage import Format
+
+FORMATS: dict[torch.dtype, Format] = {
+    torch.float64: "float64",
+    torch.float32: "float32",
+    torch.bfloat16: "bfloat16",
+    torch.float16: "float16",
+    torch.complex128: "float64",
+    torch.complex64: "float32",
+}
+
+# Taken from the C classes, to skip a lookup for each tensor.
+address = torch._C.TensorBase.data_ptr
+_offset = torch._C.TensorBase.storage_offset
+_storage = torch._C.TensorBase.untyped_storage
+_bytes = UntypedStorage.nbytes
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether the tensor is its memory and no more: no subclass or transform stands in between."""
+    kind: Any = type(tensor)
+    if kind is not Tensor and not (
+        kind.__torch_function__ is torch._C._disabled_torch_function_impl
+        and kind.__torch_dispatch__ is Tensor.__torch_dispatch__
+    ):
+        return False
+    return tensor.layout is torch.strided and torch._C._has_storage(tensor) and not tensor.is_meta
+
+
+def reads_as_stored(tensor: Tensor) -> bool:
+    """False for the lazy views, whose memory does not hold their values."""
+    return not (tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+
+
+def strides(tensor: Tensor) -> tuple[int, ...]:
+    """The strides that matter: an axis of length 1, or an empty tensor, may have any."""
+    if tensor.numel() == 0:
+        return ()
+    return tuple(stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size != 1)
+
+
+def span(tensor: Tensor) -> int:
+    """The bytes from the first element to the end of the last."""
+    if tensor.is_contiguous():
+        return tensor.nbytes
+    last = sum(stride * (size - 1) for stride, size in zip(tensor.stride(), tensor.shape, strict=True))
+    return (last + 1) * tensor.itemsize
+
+
+def is_dense(tensor: Tensor) -> bool:
+    """Whether the elements fill their span, in any order of axes."""
+    return tensor.is_contiguous() or tensor.permute(_outermost_first(tensor)).is_contiguous()
+
+
+def _outermost_first(tensor: Tensor) -> list[int]:
+    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+
+
+def laid_out_alike(tensor: Tensor, weights: Tensor) -> bool:
+    if not reads_as_stored(tensor):
+        return False
+    return tensor.stride() == weights.stride() or strides(tensor) == strides(weights)
+
+
+def require_memory(tensor: Tensor, what: str) -> None:
+    if not is_plain(tensor) or tensor.numel() == 0 or tensor._is_zerotensor():
+        return
+    needed, held = _offset(tensor) * tensor.itemsize + span(tensor), _bytes(_storage(tensor))
+    if needed > held or address(tensor) == 0:
+        raise RuntimeError(
+            f"The storage of {what} has been freed or shrunk: it has {held} bytes and needs {needed}."
+        )
+
+
+class Snapshot:
+    """Tells quickly that tensors are in every way but their values like ones that passed the full checks.
+
+    It holds no tensor, so memory that the user lets go of is freed at once.
+    """
+
+    def __init__(self, tensors: Sequence[Tensor], may_move: bool) -> None:
+        # torch.compile's guard compares type, dtype, device, dispatch keys, shape and strides in C++.
+        self._same_kind = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        self._count = len(tensors)
+        self._place = _offset if may_move else address
+        self._places = list(map(self._place, tensors))
+        self._storage_bytes = list(map(_bytes, map(_storage, tensors)))
+
+    def matches(self, tensors: Sequence[Any]) -> bool:
+        return (
+            len(tensors) == self._count
+            and self._same_kind(*tensors)
+            and list(map(self._place, tensors)) == self._places
+            and list(map(_bytes, map(_storage, tensors))) == self._storage_bytes
+        )
+
+
+def snapshot(tensors: Sequence[Any], may_move: bool) -> Snapshot | None:
+    """None for tensors that cannot be vouched for, and so need the full checks on every step."""
+    usable = all(tensor is not None and is_plain(tensor) for tensor in tensors)
+    return Snapshot(tensors, may_move) if usable else None
