@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from thalweg.diagnose.rate_finder import find_lr as find_lr
+    from thalweg.diagnose.watching import watch as watch
     from thalweg.lab.comparison import compare as compare
     from thalweg.solvers import methods as methods
     from thalweg.solvers.minimizing import minimize as minimize
@@ -14,13 +16,15 @@ if TYPE_CHECKING:
     from thalweg.solvers.stationary import stationary_points as stationary_points
 
 # Names load on first use, so that `import thalweg` loads no heavy library.
-_MODULES = {"methods": "solvers.methods", "optim": "optim", "rules": "rules"}
+_MODULES = {"linear": "linear", "methods": "solvers.methods", "optim": "optim", "rules": "rules"}
 _HOMES = {
     "classify": "solvers.stationary",
     "compare": "lab.comparison",
+    "find_lr": "diagnose.rate_finder",
     "find_root": "solvers.roots",
     "minimize": "solvers.minimizing",
     "stationary_points": "solvers.stationary",
+    "watch": "diagnose.watching",
 }
 
 

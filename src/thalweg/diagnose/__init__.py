@@ -1,0 +1,1 @@
+"""Record a run, and say why it is slow, stuck or diverging."""
