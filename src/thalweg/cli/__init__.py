@@ -2,6 +2,7 @@
 
 import typer
 
+from thalweg.cli.compare import compare
 from thalweg.cli.minimize import minimize
 from thalweg.cli.stationary import stationary
 
@@ -14,5 +15,6 @@ def thalweg() -> None:
 
 
 # Ignoring unknown options lets a formula begin with a minus sign.
+app.command(context_settings={"ignore_unknown_options": True})(compare)
 app.command(context_settings={"ignore_unknown_options": True})(minimize)
 app.command(context_settings={"ignore_unknown_options": True})(stationary)

@@ -1,0 +1,132 @@
+"""`thalweg compare`: which optimizer, at which learning rate, for this problem?"""
+
+import re
+import runpy
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from thalweg.cli.errors import plain_errors
+
+_INTERRUPTED = 130
+
+
+def compare(
+    problem: Annotated[
+        str,
+        typer.Argument(
+            help='A formula such as "x^2 + 10y^2"; file.py:function; or valley, narrow-valley, '
+            "rotated-valley, saddle, rosenbrock, beale, himmelblau, rastrigin or noisy-valley."
+        ),
+    ],
+    start: Annotated[str | None, typer.Option(help="A number for each variable, as in -200,120.")] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--method", "-m", help='Such as adam, "adam(lr=0.9)", bfgs or torch.optim.RAdam. Repeatable.'
+        ),
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="The gradients that one run may take.")] = None,
+    trials: Annotated[int | None, typer.Option(help="The learning rates that each method may try.")] = None,
+    goal: Annotated[
+        float | None, typer.Option(help="The value to reach; by default nearly the best.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Runs for each rate, on a noisy problem.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The first seed.")] = None,
+    jobs: Annotated[int, typer.Option(help="Processes for a model's trials; -1 for every core.")] = 1,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(help="Save as .html, .png, .svg, .pdf, .gif, .json, .csv or .txt. Repeatable."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Tune optimizers on a problem with equal budgets, and rank them."""
+    from contextlib import nullcontext, redirect_stdout
+
+    from thalweg.lab import comparison, saving
+
+    with plain_errors():
+        paths = [saving.checked_path(path) for path in out or []]
+        typed = {"start": _numbers(start), "methods": _methods(method), "steps": steps, "trials": trials}
+        typed |= {"target": goal, "seeds": seeds, "seed": seed}
+        # What the user's own code prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr), _processes(jobs) if jobs != 1 else nullcontext():
+            arguments = _arguments(problem, has_start=start is not None)
+            arguments |= {name: value for name, value in typed.items() if value is not None}
+            result = comparison.compare(**arguments)
+        typer.echo(saving.as_json(result) if as_json else str(result))
+        for path in paths:
+            result.save(path)
+            typer.echo(f"Saved {path}", err=True)
+    if result.interrupted:
+        raise typer.Exit(_INTERRUPTED)
+
+
+def _processes(jobs: int) -> Any:
+    from joblib import parallel_config
+
+    return parallel_config(n_jobs=jobs)
+
+
+def _numbers(start: str | None) -> list[float] | None:
+    if start is None:
+        return None
+    try:
+        return [float(part) for part in re.split(r"\s*,\s*|\s+", start.replace("−", "-").strip("()[] "))]
+    except ValueError:
+        raise ValueError(f'--start must be numbers between commas, as in -200,120, not "{start}".') from None
+
+
+def _methods(given: list[str] | None) -> list[str] | None:
+    """Split at commas, except those within a method's settings."""
+    if not given:
+        return None
+    names, depth = [""], 0
+    for character in ",".join(given):
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            names.append("")
+        else:
+            names[-1] += character
+    return [name for name in names if name.strip()]
+
+
+def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
+    """With a start, file.py:function is the objective. Without, it returns the arguments of `compare`."""
+    import inspect
+
+    from thalweg.lab.comparison import compare
+    from thalweg.rules import suggest
+
+    if problem.endswith(".py"):
+        raise ValueError(f"Name the function too, as in {problem}:function.")
+    file, _, name = problem.rpartition(":")
+    if not file.endswith(".py"):
+        return {"problem": problem}
+    path = Path(file).expanduser().resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {file}.")
+    # As when Python runs a script, it may import its neighbours.
+    sys.path.insert(0, str(path.parent))
+    try:
+        defined = runpy.run_path(str(path))
+    except SyntaxError as error:
+        raise ValueError(f"{file} is not valid Python: {error}") from None
+    functions = [key for key, value in defined.items() if callable(value)]
+    if name not in functions:
+        raise ValueError(f"{file} has no function {name!r}. {suggest(name, functions)}")
+    parameters = inspect.signature(defined[name]).parameters.values()
+    if has_start or any(each.default is each.empty for each in parameters):
+        return {"problem": defined[name]}
+    returned = defined[name]()
+    if not isinstance(returned, Mapping):
+        raise ValueError(f"{problem} must return dict(model=..., loss=..., batches=..., held_out=...).")
+    arguments = {"problem" if key == "model" else key: value for key, value in returned.items()}
+    try:
+        inspect.signature(compare).bind(**arguments)
+    except TypeError as error:
+        raise ValueError(f"What {problem} returns does not fit thalweg.compare: {error}.") from None
+    return arguments

@@ -1,0 +1,60 @@
+"""The one standard by which rates are tuned and methods are ranked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf, isfinite
+from statistics import fmean
+
+from thalweg.lab.problems import Problem
+from thalweg.lab.runs import Trial
+
+_BOTTOMLESS = 1e12
+
+
+@dataclass(frozen=True)
+class Standard:
+    """`floor` is finite for a function with no lower bound: a run that ends below it has run away."""
+
+    target: float
+    floor: float = -inf
+    is_bottomless: bool = False
+    """Whether the function fell without bound and no run found a minimum."""
+
+    def has_diverged(self, trial: Trial) -> bool:
+        """Whether a run broke down, ran away, or ended worse than it began."""
+        return trial.final > trial.first or trial.lowest < self.floor
+
+    def evaluations(self, trial: Trial) -> float:
+        taken = None if self.has_diverged(trial) else trial.to_target(self.target, "evaluations")
+        return inf if taken is None else fmean(taken)
+
+    def score(self, trial: Trial) -> tuple[float, float]:
+        """Lower is better. Without noise speed decides; with it, a quick run may end at a worse loss."""
+        final = inf if trial.lowest < self.floor else trial.final
+        return (final, self.evaluations(trial)) if trial.noisy else (self.evaluations(trial), final)
+
+
+def set_standard(problem: Problem, trials: Sequence[Trial], target: float | None) -> Standard:
+    """Unless given, the target leaves `problem.tolerance` of the fall from the start to the best value.
+
+    It is the same for every method, and moves with any offset or scale of the function.
+    """
+    first = fmean(trial.first for trial in trials)
+    scale, floor = max(abs(first), 1.0), -inf
+    if any(trial.lowest < first - _BOTTOMLESS * scale for trial in trials):
+        trials = [
+            trial for trial in trials if trial.has_settled and trial.lowest > first - _BOTTOMLESS * scale
+        ]
+        if not trials:
+            return Standard(first - 10 * scale if target is None else target, is_bottomless=True)
+        lowest = min(trial.lowest for trial in trials)
+        floor = lowest - 1e-3 * (first - lowest)
+    best = min([first, *(trial.final for trial in trials if isfinite(trial.final))])
+    if problem.minimum is not None and not problem.noisy:
+        best = problem.minimum
+    if target is None:
+        # If nothing improved on the start, standing still must not count as arriving.
+        target = (
+            best + problem.tolerance * (first - best) if best < first else first - problem.tolerance * scale
+        )
+    return Standard(target, floor)

@@ -1,0 +1,228 @@
+"use strict";
+// The controls of a comparison, and what they redraw.
+
+const PLAY_SECONDS = 8;
+const CHART_DELAY_MS = 120;
+
+const view = { start: DATA.start, ground: DATA.ground, step: DATA.steps, playing: null, chartTimer: null };
+const methods = DATA.methods.map((recorded, index) => ({
+  recorded, name: recorded.name, style: recorded.style, rule: LIVE?.rules[index], shown: recorded.shown,
+}));
+const hasMoved = () => view.start !== DATA.start;
+const isChanged = (method) => hasMoved() || method.lr !== method.recorded.options.lr;
+const visible = () => methods.filter((method) => method.shown && method.run);
+
+// Python's own run stands until something changes. Only a rule can be run again here.
+function recompute(method) {
+  const { rule, recorded, lr } = method;
+  method.run = !isChanged(method) ? recorded.run : rule && simulate(rule, recorded, view.start, lr, true);
+  const { run, row, box, rate, status } = method;
+  rate.value = lr === null ? "–" : brief(lr);
+  status.value = !run ? "not live" : run.diverged ? "diverged" : run.arrival === null ? "missed" : Math.round(run.arrival);
+  box.checked = method.shown;
+  row.classList.toggle("off", !(method.shown && run));
+}
+
+function trialsOf({ rule, recorded }) {
+  if (!hasMoved()) return recorded.trials;
+  return recorded.trials.map(({ lr }) => ({ lr, ...simulate(rule, recorded, view.start, lr, false) }));
+}
+
+function drawStage() {
+  const walks = visible().map(({ name, style, run }) => {
+    const count = run.evaluations.findLastIndex((spent) => spent <= view.step) + 1;
+    return { name, style, path: run.path.slice(0, count), values: run.values };
+  });
+  byId("step").value = view.step;
+  byId("step-shown").value = `step ${view.step} of ${DATA.steps}`;
+  if (!byId("surface").hidden) return drawSurface(view.ground, walks);
+  const start = hasMoved() ? onMap(view.start, LIVE.formula.value(view.start)) : DATA.methods[0].run.path[0];
+  return drawPaths(view.ground, walks, start);
+}
+
+function drawCharts() {
+  const { baseline, low, high, label, log } = DATA.axis;
+  const place = (value) => (Number.isFinite(value) ? Math.min(Math.max(value - baseline, low), high) : null);
+  const loss = { y: { label, log }, level: { y: DATA.target - baseline, label: "target" } };
+  const rate = { label: "learning rate", log: true };
+  const curves = visible().map(({ name, style, run }) => {
+    const { x, y, low, high } = run.seeds ?? { x: run.evaluations, y: run.values };
+    return { name, style, x, y: y.map(place), low: low?.map(place), high: high?.map(place), dots: x.length < 3 };
+  });
+  const tuned = visible().map((method) => [method, trialsOf(method)]).filter(([, trials]) => trials.length);
+  const swept = (y) => tuned.map(([{ name, style }, trials]) => (
+    { name, style, dots: true, x: trials.map(({ lr }) => lr), y: trials.map(y) }
+  ));
+  const speeds = swept(({ arrival }) => arrival).filter(({ y }) => y.some(Boolean));
+  return Promise.all([
+    lineChart("losses", curves, { ...loss, x: { label: "evaluations of the gradient", log: !DATA.noisy } }),
+    lineChart("rates", swept(({ final }) => place(final) ?? high), { ...loss, x: rate, empty: "None of these was tuned." }),
+    lineChart("speeds", speeds, {
+      x: rate, y: { label: "evaluations to the target", log: true }, empty: "No rate tried reaches the target.",
+    }),
+    drawInner(),
+  ]);
+}
+
+function drawInner() {
+  const run = methods[byId("inner-method").value]?.run;
+  const curves = Object.entries(run?.inner ?? {});
+  const holder = byId("inner");
+  if (holder.children.length !== curves.length) {
+    [...holder.children].forEach((chart) => Plotly.purge(chart));
+    holder.replaceChildren(...curves.map(() => element("div", { className: "chart" })));
+  }
+  const isNorm = !(DATA.variables.length === 1 || DATA.variables.length === 2);
+  return Promise.all(curves.map(([name, columns], index) => lineChart(
+    holder.children[index],
+    columns.map((y, axis) => ({
+      name: columns.length > 1 ? DATA.variables[axis] ?? "" : "",
+      x: run.steps, y, style: { colour: DATA.colours[axis], dash: axis ? [4, 2] : [] },
+    })),
+    { x: { label: "step", log: !DATA.noisy }, y: { label: isNorm ? `${name} (norm)` : name } },
+  )));
+}
+
+// The paths follow the pointer at once; the charts catch up when it rests.
+function redraw(changed) {
+  changed.forEach(recompute);
+  byId("changed").hidden = !methods.some(isChanged);
+  clearTimeout(view.chartTimer);
+  view.chartTimer = setTimeout(drawCharts, CHART_DELAY_MS);
+  return drawStage();
+}
+
+function moveStart(start) {
+  view.start = start;
+  byId("starts").querySelectorAll("input").forEach((input, axis) => {
+    if (input !== document.activeElement) input.value = Number(start[axis].toPrecision(5));
+  });
+  return redraw(methods);
+}
+
+function setGround(ground) {
+  view.ground = ground;
+  drawGround(ground);
+  drawStage();
+}
+
+function zoom(factor) {
+  // Closing in on where the best visible method ends shows what zooming is for.
+  const end = visible()[0]?.run.path.at(-1);
+  const isAimed = factor < 1 && end && mapFrame(view.ground).holds(end);
+  const [x, y] = [view.ground.x, view.ground.y].map(limits).map(([low, high], axis) => {
+    const centre = isAimed ? end[axis] : (low + high) / 2;
+    return [centre + factor * (low - centre), centre + factor * (high - centre)];
+  });
+  setGround(groundWithin(x, y));
+}
+
+function pause() {
+  cancelAnimationFrame(view.playing);
+  view.playing = null;
+  byId("play").textContent = "Play";
+}
+
+function play() {
+  // Most happens early, so the pace quickens.
+  const from = view.step < DATA.steps ? Math.cbrt(view.step / DATA.steps) : 0.1;
+  const began = performance.now();
+  byId("play").textContent = "Pause";
+  (function frame() {
+    const share = Math.min(from + (performance.now() - began) / 1000 / PLAY_SECONDS, 1);
+    view.step = Math.round(share ** 3 * DATA.steps);
+    view.playing = requestAnimationFrame(frame);
+    if (share === 1) pause();
+    drawStage();
+  })();
+}
+
+function showSurface(isShown) {
+  byId("surface").hidden = !isShown;
+  byId("paths").hidden = isShown;
+  byId("ground").style.visibility = isShown ? "hidden" : "";
+  byId("show-surface").ariaPressed = isShown;
+  byId("show-contours").ariaPressed = !isShown;
+  drawStage();
+}
+
+function reset() {
+  pause();
+  view.step = DATA.steps;
+  for (const method of methods) {
+    method.lr = method.recorded.options.lr;
+    if (method.rule) method.slider.value = Math.log10(method.lr);
+  }
+  if (LIVE) moveStart(DATA.start);
+  else redraw(methods);
+  setGround(DATA.ground);
+}
+
+function methodRow(method) {
+  const centre = Math.log10(method.recorded.options.lr);
+  method.box = element("input", { type: "checkbox" });
+  method.box.oninput = () => {
+    method.shown = method.box.checked;
+    redraw([method]);
+  };
+  method.slider = !method.rule ? element("span") : element("input", {
+    type: "range", min: centre - 3, max: centre + 2, step: 0.01, ariaLabel: `Learning rate of ${method.name}`,
+    oninput() {
+      Object.assign(method, { lr: Number((10 ** this.value).toPrecision(3)), shown: true });
+      redraw([method]);
+    },
+  });
+  method.slider.style.accentColor = method.style.colour;
+  [method.rate, method.status] = [element("output"), element("output")];
+  const name = element("label", { className: "name" }, method.box, swatch(method.style), method.name);
+  return (method.row = element("div", { className: "method" }, name, method.slider, method.rate, method.status));
+}
+
+function makeLive() {
+  byId("hint").textContent = "Click the map to move the start, and drag a learning rate.";
+  byId("paths").style.cursor = "crosshair";
+  const follow = (event) => {
+    const frame = mapFrame(view.ground);
+    const point = frame.toPoint(event.offsetX, event.offsetY);
+    if (frame.holds(point)) moveStart(offMap(point));
+  };
+  byId("paths").onclick = follow;
+  byId("paths").onmousemove = (event) => event.buttons === 1 && follow(event);
+  byId("starts").append("Start:", ...DATA.variables.map((name, axis) => element("label", {}, name, element("input", {
+    type: "number", step: "any",
+    oninput() {
+      if (Number.isFinite(this.valueAsNumber)) moveStart(view.start.with(axis, this.valueAsNumber));
+    },
+  }))));
+}
+
+function setUp() {
+  byId("methods").append(...methods.map(methodRow));
+  const inner = byId("inner-method");
+  methods.forEach(({ name, recorded }, value) => {
+    if (Object.keys(recorded.run.inner).length) inner.append(element("option", { value }, name));
+  });
+  byId("inside").hidden = !inner.length;
+  inner.onchange = drawInner;
+  const kinds = new Set(DATA.ground.landmarks.map(({ kind }) => kind));
+  byId("key").textContent = `${["○ start", ...[...kinds].map((kind) => `${landmarkSign(kind)} ${kind}`)].join(", ")}.`;
+  byId("show-surface").hidden = DATA.ground.isCurve || !DATA.ground.heights;
+  byId("zoom").hidden = !LIVE;
+  byId("step").max = DATA.steps;
+  byId("step").oninput = (event) => {
+    pause();
+    view.step = event.target.valueAsNumber;
+    drawStage();
+  };
+  byId("play").onclick = () => (view.playing === null ? play() : pause());
+  byId("show-surface").onclick = () => showSurface(true);
+  byId("show-contours").onclick = () => showSurface(false);
+  byId("zoom-in").onclick = () => zoom(0.5);
+  byId("zoom-out").onclick = () => zoom(2);
+  byId("reset").onclick = reset;
+  if (LIVE) makeLive();
+  reset();
+  new ResizeObserver(drawStage).observe(byId("stage"));
+}
+
+setUp();

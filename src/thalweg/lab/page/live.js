@@ -1,0 +1,65 @@
+"use strict";
+// Run a printed rule on the printed formula. The mathematics is all in LIVE.
+
+function simulate(rule, method, start, lr, record) {
+  const { formula } = LIVE;
+  const options = { ...method.options, lr };
+  const w = start.slice();
+  const state = rule.start(w, options);
+  const run = { steps: [0], values: [formula.value(start)], inner: {} };
+  const points = [start];
+  const curves = Object.keys(method.run.inner);
+  for (let taken = 0; taken < DATA.steps && Number.isFinite(run.values[taken]); taken++) {
+    if (method.factors) options.lr = lr * method.factors[taken];
+    const gradient = formula.gradient(w);
+    rule.step(w, gradient, state, options);
+    const point = rule.report(w, state, options);
+    run.values.push(formula.value(point));
+    if (record) {
+      const step = point.map((each, axis) => each - points[taken][axis]);
+      for (const name of curves) {
+        const now = name === "gradient" ? gradient : name === "step" ? step : state[name];
+        const columns = !Array.isArray(now) ? [now] : now.length > 2 ? [Math.hypot(...now)] : now;
+        run.inner[name] ??= columns.map(() => [null]);
+        columns.forEach((each, axis) => run.inner[name][axis].push(finite(each)));
+      }
+      points.push(point);
+      run.steps.push(taken + 1);
+    }
+  }
+  const final = run.values.at(-1);
+  run.diverged = !(Number.isFinite(final) && final <= run.values[0] && final >= (DATA.floor ?? -Infinity));
+  run.final = run.diverged ? null : final;
+  const arrives = !run.diverged && final <= DATA.target;
+  run.arrival = arrives ? run.values.findLastIndex((value) => value > DATA.target) + 1 : null;
+  run.evaluations = run.steps;
+  run.path = record ? points.map((point, index) => onMap(point, run.values[index])) : [];
+  return run;
+}
+
+function onMap(point, value) {
+  const { plane, isCurve } = DATA.ground;
+  if (!plane) return isCurve ? [point[0], value] : point;
+  return plane.axes.map((axis) => axis.reduce((sum, each, i) => sum + each * (point[i] - plane.origin[i]), 0));
+}
+
+function offMap([x, y]) {
+  const { plane, isCurve } = DATA.ground;
+  if (!plane) return isCurve ? [x] : [x, y];
+  return plane.origin.map((each, i) => each + x * plane.axes[0][i] + y * plane.axes[1][i]);
+}
+
+// The ground of DATA, computed afresh between other limits.
+function groundWithin(xRange, yRange) {
+  const spaced = ([low, high], { length }) => Array.from({ length }, (_, i) => low + ((high - low) * i) / (length - 1));
+  const height = (x, y) => finite(LIVE.formula.value(offMap([x, y])));
+  const x = spaced(xRange, DATA.ground.x);
+  if (DATA.ground.isCurve) {
+    const heights = x.map((each) => height(each));
+    const known = heights.filter((each) => each !== null);
+    const [low, high] = [Math.min(...known), Math.max(...known)];
+    return { ...DATA.ground, x, y: [low - 0.06 * (high - low), high + 0.06 * (high - low)], heights };
+  }
+  const y = spaced(yRange, DATA.ground.y);
+  return { ...DATA.ground, x, y, heights: y.map((row) => x.map((column) => height(column, row))) };
+}

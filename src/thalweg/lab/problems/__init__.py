@@ -1,0 +1,43 @@
+"""The kinds of problem that optimizers can be compared on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from thalweg.lab.problems.arrays import ArrayProblem
+from thalweg.lab.problems.base import Problem
+from thalweg.lab.problems.built_in import BUILT_IN, built_in, refuse_mistyped_name
+from thalweg.lab.problems.functions import FormulaProblem, FunctionProblem
+
+__all__ = ["BUILT_IN", "ArrayProblem", "FormulaProblem", "FunctionProblem", "Problem", "as_problem"]
+
+
+def as_problem(
+    given: Any, start: Any = None, gradient: Callable[..., Any] | None = None, **training: Any
+) -> Problem:
+    """Read a formula, a built-in's name, a function, or a torch model with its `training` arguments."""
+    if any(value is not None for value in training.values()) or hasattr(given, "named_parameters"):
+        from thalweg.lab.problems.models import ModelProblem
+
+        _refuse("a model", start=start, gradient=gradient)
+        return ModelProblem(given, **training)
+    if isinstance(given, Problem):
+        _refuse("a Problem", start=start, gradient=gradient)
+        return given
+    text = getattr(given, "text", given)
+    if isinstance(text, str):
+        _refuse("a formula", gradient=gradient)
+        if start is None:
+            refuse_mistyped_name(text)
+        return built_in(text, start) or FormulaProblem(text, start)
+    if callable(given):
+        return FunctionProblem(given, start, gradient)
+    raise ValueError(
+        f"Cannot compare optimizers on {type(given).__name__}. Give a formula, a function, a torch model, "
+        f"or one of: {', '.join(BUILT_IN)}."
+    )
+
+
+def _refuse(kind: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{name} has no meaning for {kind}. Leave it out.")

@@ -1,0 +1,124 @@
+"""How one method did."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from thalweg.lab.judging import Standard
+from thalweg.lab.methods import Method
+from thalweg.lab.runs import Run, Trial
+from thalweg.lab.tuning import best_of
+
+
+class Band(NamedTuple):
+    """The unbroken range of tried rates, around the best, that reach the target."""
+
+    low: float
+    high: float
+    is_open: bool
+    """Whether it touches the end of what was tried, and so may be wider."""
+
+
+@dataclass(eq=False)
+class Result:
+    """`reported` holds the runs at the chosen rate; `trials` those made to choose it, in order of rate.
+
+    `steps`, `evaluations` and `seconds` are means over the seeds, or None short of the target.
+    """
+
+    method: Method
+    reported: Trial
+    trials: list[Trial]
+    standard: Standard
+    rank: int = 1
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.outcome}, lr {self.lr}, final {self.final:.4g}>"
+
+    @property
+    def name(self) -> str:
+        return self.method.name
+
+    @property
+    def lr(self) -> float | None:
+        return self.reported.lr
+
+    @property
+    def runs(self) -> list[Run]:
+        return self.reported.runs
+
+    @property
+    def final(self) -> float:
+        return self.reported.final
+
+    @property
+    def outcome(self) -> str:
+        if self.standard.has_diverged(self.reported):
+            return "diverged"
+        return "not reached" if self.steps is None else "reached"
+
+    @property
+    def steps(self) -> float | None:
+        return self._mean("steps")
+
+    @property
+    def evaluations(self) -> float | None:
+        return self._mean("evaluations")
+
+    @property
+    def seconds(self) -> float | None:
+        return self._mean("seconds")
+
+    @property
+    def band(self) -> Band | None:
+        works = [self.standard.evaluations(trial) < float("inf") for trial in self.trials]
+        if len(works) < 2 or not works[best := best_of(self.trials, self.standard)]:
+            return None
+        low = high = best
+        while low > 0 and works[low - 1]:
+            low -= 1
+        while high + 1 < len(works) and works[high + 1]:
+            high += 1
+        return Band(
+            self.trials[low].lr or 0.0, self.trials[high].lr or 0.0, low == 0 or high + 1 == len(works)
+        )
+
+    @property
+    def is_at_edge(self) -> bool:
+        """Whether tuning ended with the best rate at the end of the grid."""
+        return len(self.trials) > 1 and self.lr in (self.trials[0].lr, self.trials[-1].lr)
+
+    def to_target(self, measure: str) -> list[float] | None:
+        """`steps`, `evaluations` or `seconds` for each seed."""
+        if self.standard.has_diverged(self.reported):
+            return None
+        return self.reported.to_target(self.standard.target, measure)
+
+    def _mean(self, measure: str) -> float | None:
+        taken = self.to_target(measure)
+        return None if taken is None else fmean(taken)
+
+
+def ranked(results: list[Result]) -> list[Result]:
+    """Best first. Methods that the runs cannot tell apart share a rank."""
+    results = sorted(
+        results, key=lambda each: (each.outcome == "diverged", each.standard.score(each.reported))
+    )
+    leader = results[0]
+    for place, result in enumerate(results, 1):
+        if not _is_tied(leader, result):
+            leader = result
+            leader.rank = place
+        result.rank = leader.rank
+    return results
+
+
+def _is_tied(ahead: Result, behind: Result) -> bool:
+    if "diverged" in (ahead.outcome, behind.outcome):
+        return ahead.outcome == behind.outcome
+    if ahead.reported.noisy:
+        return min(behind.reported.finals) <= max(ahead.reported.finals)
+    if ahead.evaluations is not None:
+        return ahead.evaluations == behind.evaluations
+    # Two methods in the same local minimum differ only by rounding.
+    return behind.final - ahead.final <= 1e-6 * (ahead.final - ahead.standard.target)

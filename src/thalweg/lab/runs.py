@@ -1,0 +1,117 @@
+"""What one method did at one learning rate."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.lab.methods import Method
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Job(NamedTuple):
+    """One run to make. A solver has no `lr`."""
+
+    method: Method
+    lr: float | None
+    seed: int
+
+
+@dataclass(eq=False)
+class Run:
+    """Each array has an entry for each of `steps`, the first of which is the start.
+
+    `values` is the loss that is judged. `evaluations` counts gradients of one batch. Only the runs
+    that are reported, not those made for tuning, have `seconds`, `path` and `inner`.
+    """
+
+    job: Job
+    steps: Array
+    evaluations: Array
+    values: Array
+    seconds: Array | None = None
+    path: Array | None = None
+    inner: dict[str, Array] = field(default_factory=dict)
+    """The gradient, the state and the step: [step, variable], or [step, 1] for a norm."""
+
+    def final(self, noisy: bool) -> float:
+        """The last value, or the mean of the last tenth under noise; infinite after a breakdown."""
+        if not np.isfinite(self.values).all():
+            return np.inf
+        tail = self.values[self.steps >= 0.9 * self.steps[-1]] if noisy else self.values[-1:]
+        return float((tail / len(tail)).sum())
+
+    def arrival(self, target: float, noisy: bool) -> int | None:
+        """The index from which the run is at the target. Passing through it by luck does not count."""
+        if not self.final(noisy) <= target:
+            return None
+        if noisy:
+            return int(np.argmax(self.values <= max(target, self.values.min())))
+        above = np.flatnonzero(self.values > target)
+        return int(above[-1]) + 1 if len(above) else 0
+
+
+@dataclass(eq=False)
+class Trial:
+    """The runs of one method at one rate, one for each seed."""
+
+    runs: list[Run]
+    noisy: bool
+
+    @property
+    def lr(self) -> float | None:
+        return self.runs[0].job.lr
+
+    @cached_property
+    def finals(self) -> list[float]:
+        return [run.final(self.noisy) for run in self.runs]
+
+    @cached_property
+    def final(self) -> float:
+        return sum(each / len(self.runs) for each in self.finals)
+
+    @cached_property
+    def first(self) -> float:
+        return sum(float(run.values[0]) / len(self.runs) for run in self.runs)
+
+    @cached_property
+    def lowest(self) -> float:
+        return min(float(np.fmin.reduce(run.values)) for run in self.runs)
+
+    @cached_property
+    def has_settled(self) -> bool:
+        """Whether every run came to rest: its last tenth adds nothing to what it gained."""
+        return bool(np.isfinite(self.final)) and all(
+            run.job.lr is None
+            or np.ptp(run.values[run.steps >= 0.9 * run.steps[-1] - 1])
+            < 1e-8 * (run.values[0] - run.values[-1])
+            for run in self.runs
+        )
+
+    def curves(self) -> tuple[Array, Array, Array, Array]:
+        """The evaluations, and the lowest, mean and highest value over the seeds, while all are running."""
+        length = min(len(run.values) for run in self.runs)
+        values = np.array([run.values[:length] for run in self.runs])
+        with np.errstate(all="ignore"):
+            return self.runs[0].evaluations[:length], values.min(0), values.mean(0), values.max(0)
+
+    def to_target(self, target: float, measure: str) -> list[float] | None:
+        """For each seed the `steps`, `evaluations` or `seconds` taken, if all seeds arrive."""
+        taken = []
+        for run in self.runs:
+            index, counts = run.arrival(target, self.noisy), getattr(run, measure)
+            if index is None or counts is None:
+                return None
+            taken.append(float(counts[index]))
+        return taken
+
+
+def checkpoints(steps: int, count: int) -> Array:
+    """About `count` step numbers from 0 to `steps`, closer together at the start."""
+    if steps <= count:
+        return np.arange(steps + 1)
+    spread = [np.linspace(0, steps, count // 2 + 1), np.geomspace(1, steps, count // 2)]
+    return np.unique(np.concatenate(spread).round().astype(int))

@@ -1,0 +1,62 @@
+"""Run a solver of `minimize` under the same budget of gradients as the rules."""
+
+from contextlib import suppress
+from time import perf_counter
+
+import numpy as np
+
+from thalweg.lab.problems.base import Objective
+from thalweg.lab.runs import Array, Job, Run
+
+
+class _BudgetSpent(Exception):
+    pass
+
+
+def solver_names() -> list[str]:
+    from thalweg.solvers.catalogue import SOLVERS
+
+    return list(SOLVERS)
+
+
+def solve(objective: Objective, job: Job, budget: int) -> Run:
+    """A value with its gradient costs one evaluation, and a Hessian one for each variable."""
+    from thalweg.solvers.minimizing import minimize
+
+    spent, began = 0, None
+    path, evaluations, seconds = [objective.start], [0], [0.0]
+
+    def pay(gradients: int) -> None:
+        nonlocal spent, began
+        spent += gradients * objective.cost
+        began = began or perf_counter()
+        if spent > budget:
+            raise _BudgetSpent
+
+    def value_and_gradient(x: Array) -> tuple[float, Array]:
+        pay(1)
+        return objective.value_and_gradient(x)
+
+    def hessian(x: Array) -> Array:
+        assert objective.hessian is not None
+        pay(len(x))
+        return objective.hessian(x)
+
+    def note(x: Array) -> None:
+        path.append(np.array(x))
+        evaluations.append(spent)
+        seconds.append(perf_counter() - (began or 0.0))
+
+    name = job.method.algorithm
+    with suppress(_BudgetSpent), np.errstate(all="ignore"):
+        minimize(
+            value_and_gradient,
+            objective.start.copy(),
+            method=name,
+            jac=True,
+            hess=hessian if objective.hessian and "newton" in name else None,
+            callback=note,
+            options={"maxiter": budget, **job.method.options},
+        )
+    values = np.array([objective.judged(point) for point in path])
+    return Run(job, np.arange(len(path)), np.array(evaluations), values, np.array(seconds), np.array(path))

@@ -1,0 +1,105 @@
+"""Run many rules at many learning rates on one array problem, a row for each run.
+
+The rules are called as they are, on NumPy arrays. A sweep has so few elements that compiling a
+kernel for each rule would take several times longer than all its steps.
+"""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.lab.methods import Method
+from thalweg.lab.runs import Array, Job, Run
+from thalweg.plan.graph import walk
+from thalweg.plan.trace import trace
+
+if TYPE_CHECKING:
+    from thalweg.lab.problems.arrays import ArrayProblem
+
+
+class _Rows(np.ndarray[Any, Any]):
+    """An array in which each row is a tensor of its own, so that a rule's norms do not mix runs."""
+
+    def sum(self, *_: Any, **__: Any) -> Any:
+        return np.add.reduce(self, axis=1, keepdims=True)
+
+
+class _Descent:
+    """One rule on its rows of the sweep."""
+
+    def __init__(self, method: Method, rates: list[Any], weights: Array, gradients: Array) -> None:
+        self.rule, self.schedule = method.algorithm, method.schedule
+        traced = trace(self.rule, method.options)
+        self.state_names = [name for name in traced.state if name in self.rule.state]
+        sums = any(node.op == "total" for node in walk([traced.weights, *traced.updates.values()]))
+        self.weights, self.gradients = (each.view(_Rows) if sums else each for each in (weights, gradients))
+        # A rate for every element spares NumPy its slow broadcasting over short rows.
+        self.rates = rates[0] if len(rates) == 1 else np.array(rates)[:, None] + np.zeros_like(weights)
+        self.options = {**self.rule.defaults, **method.options, "lr": self.rates}
+        self.state = self.rule.start(self.weights, **self.options)
+
+    def step(self, t: int) -> None:
+        if self.schedule is not None:
+            self.options["lr"] = self.rates * self.schedule(t - 1)
+        # Copies, since a rule may keep the weights or the gradient as its state.
+        w, g = self.weights.copy(), self.gradients.copy()
+        self.weights[...] = self.rule.function(w, g, self.state, t, **self.options)
+
+    def report(self) -> Array:
+        return np.asarray(self.rule.report(self.weights, self.state, **self.options))
+
+    def inner(self) -> dict[str, Array]:
+        """The first row's gradient and state."""
+        state = {name: np.array(getattr(self.state, name), ndmin=2)[0] for name in self.state_names}
+        return {"gradient": np.array(self.gradients[0]), **state}
+
+
+def sweep(problem: "ArrayProblem", jobs: Sequence[Job], marks: Array, record: bool) -> list[Run]:
+    """Run `jobs`, which share a seed, judging them at the steps in `marks`. To `record`, give one job."""
+    by_method: dict[Method, list[Job]] = {}
+    for job in jobs:
+        by_method.setdefault(job.method, []).append(job)
+    weights = np.tile(problem.start, (len(jobs), 1))
+    gradients, descents, end = np.zeros_like(weights), [], 0
+    for method, own in by_method.items():
+        rows = slice(end, end := end + len(own))
+        descents.append(_Descent(method, [job.lr for job in own], weights[rows], gradients[rows]))
+    has_readout = any(each.rule.readout for each in descents)
+
+    random = np.random.default_rng(jobs[0].seed)
+    values = np.empty((len(marks), len(jobs)))
+    seconds, path, inner, t = np.zeros(len(marks)), [], [], 0
+    with np.errstate(all="ignore"):
+        for index, mark in enumerate(marks.tolist()):
+            began = perf_counter()
+            while t < mark:
+                t += 1
+                gradients[...] = problem.gradients(weights, random)
+                for each in descents:
+                    each.step(t)
+            seconds[index] = perf_counter() - began
+            points = np.concatenate([each.report() for each in descents]) if has_readout else weights
+            if record:
+                path.append(points[0].copy())
+                inner.append(descents[0].inner())
+            else:
+                values[index] = problem.values(points)
+        if not record:
+            ordered = [job for own in by_method.values() for job in own]
+            return [Run(job, marks, marks, row) for job, row in zip(ordered, values.T.copy(), strict=True)]
+        points = np.array(path)
+        curves = {name: np.array([each[name] for each in inner[1:]]) for name in inner[0]}
+        shown = inner_curves(curves, points, marks)
+        return [Run(jobs[0], marks, marks, problem.values(points), seconds.cumsum(), points, shown)]
+
+
+def inner_curves(curves: dict[str, Array], path: Array, marks: Array) -> dict[str, Array]:
+    """Add the step to curves that begin after the start, and take norms beyond two variables."""
+    shown = {}
+    for name, curve in {**curves, "step": np.diff(path, axis=0) / np.diff(marks)[:, None]}.items():
+        if curve.shape[1] > 2:
+            curve = np.linalg.norm(curve, axis=1, keepdims=True)
+        shown[name] = np.concatenate([np.full_like(curve[:1], np.nan), curve])
+    return shown
