@@ -1,0 +1,35 @@
+"""Watch a run inside Hugging Face's Trainer or Lightning. Each framework is imported only when asked for."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from thalweg.diagnose.findings import Diagnosis
+from thalweg.diagnose.watching import EVERY, Run
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Watcher:
+    """What the two callbacks share. `every` and `file` are as for `watch`; only rank 0 writes."""
+
+    def __init__(self, *, every: int = EVERY, file: str | PathLike[str] | None = None) -> None:
+        self._every, self._file = every, file
+        self._run: Run | None = None
+
+    @property
+    def run(self) -> Run:
+        if self._run is None:
+            raise RuntimeError("Training has not begun, so there is no run yet.")
+        return self._run
+
+    def diagnose(self, *args: Any, **kwargs: Any) -> Diagnosis:
+        return self.run.diagnose(*args, **kwargs)
+
+    def _begin(self, optimizer: Any, model: "torch.nn.Module", is_first_process: bool) -> None:
+        file = self._file if is_first_process else None
+        self._run = Run(optimizer, model, self._every, file)
+
+    def _end(self) -> None:
+        if self._run is not None:
+            self._run.close()

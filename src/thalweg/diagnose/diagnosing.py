@@ -1,0 +1,41 @@
+"""From a record to its findings."""
+
+import numpy as np
+
+from thalweg.diagnose.checks import CHECKS, EXPLAINS, URGENT
+from thalweg.diagnose.evidence import ENOUGH_STEPS, Evidence
+from thalweg.diagnose.findings import Diagnosis, Finding
+from thalweg.diagnose.proof import Replay, prove
+from thalweg.diagnose.record import Record
+
+
+def diagnose(record: Record, replay: Replay | None = None) -> Diagnosis:
+    """Say what is wrong with a recorded run. With `replay`, try each piece of advice."""
+    findings: list[Finding] = []
+    # A run that has gone wrong is full of zeros, infinities and NaN, all of which fail a comparison.
+    with np.errstate(all="ignore"):
+        run = Evidence(record)
+        for check in () if record.converged else CHECKS if run.is_long_enough else URGENT:
+            finding = check(run)
+            if finding and not any(finding.kind in EXPLAINS.get(each.kind, ()) for each in findings):
+                findings.append(finding)
+    if replay is not None:
+        findings = prove(findings, replay, run.maximizes)
+    too_short = not (run.is_long_enough or record.converged)
+    notes = (
+        []
+        if len(record.losses)
+        else ["No loss was logged, so instability could not be seen. Call run.log(loss)."]
+    )
+    if not (findings or too_short or record.converged or record.curvature):
+        notes.append("The curvature was not measured, so saddles and narrow valleys were not looked for.")
+    return Diagnosis(_headline(record, len(findings), too_short), tuple(findings), too_short, tuple(notes))
+
+
+def _headline(record: Record, count: int, too_short: bool) -> str:
+    run = f"{record.optimizer}, {record.steps:,} step{'s' * (record.steps != 1)}"
+    if count:
+        return f"{run}: {count} finding{'s' * (count != 1)}."
+    if too_short:
+        return f"{run}: too short to judge. Watch at least {ENOUGH_STEPS} steps."
+    return f"{run}: {'reached a minimum' if record.converged else 'no fault found'}."

@@ -1,0 +1,125 @@
+"""A record arranged for the checks to read."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thalweg.diagnose import optimizers
+from thalweg.diagnose.findings import rounded
+from thalweg.diagnose.record import MEASURES, Array, Record
+
+ENOUGH_STEPS = 50
+"""Before this, a healthy run and a slow one look alike."""
+
+_STEADY = 0.9
+
+
+class Evidence:
+    """`evidence["step"]` is a table [sample, tensor] of the tensors that the optimizer has.
+
+    The masks `early` and `late` choose samples: the first tenth of the run, and its second half.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        held = np.array([each.group is not None for each in record.tensors], bool)
+        self.tensors = [each for each in record.tensors if each.group is not None]
+        self.sizes = np.array([each.size for each in self.tensors], float)
+        self.own_settings = [record.groups[each.group or 0] for each in self.tensors]
+        self.settings = record.groups[0] if record.groups else {}
+        self._tables = {measure: record.table(measure)[:, held] for measure in MEASURES}
+        self.steps = np.array([each.step for each in record.samples], float)
+        self.spans = np.diff(self.steps, prepend=0)
+        last = self.steps.max(initial=0)
+        self.early, self.late = self.steps <= max(last / 10, 1), self.steps > last / 2
+        self.loss_steps, losses = record.loss_curve()
+        self.maximizes = bool(self.settings.get("maximize"))
+        self.losses = -losses if self.maximizes else losses
+        self.is_long_enough = record.steps >= ENOUGH_STEPS and bool(self.late.any() and self.tensors)
+
+    def __getitem__(self, measure: str) -> Array:
+        return self._tables[measure]
+
+    def overall(self, measure: str) -> Array:
+        """For each sample, the root mean square over all tensors that have the measure."""
+        return np.sqrt(self.average(self[measure] ** 2))
+
+    def average(self, table: Array) -> Any:
+        """The mean over the last axis, with each tensor weighted by its size, leaving out NaN."""
+        known = ~np.isnan(table)
+        return np.where(known, table, 0.0) @ self.sizes / (known @ self.sizes)
+
+    def names(self, chosen: Array) -> tuple[str, ...]:
+        return tuple(each.name for each, is_chosen in zip(self.tensors, chosen, strict=True) if is_chosen)
+
+    def share_of_run(self, chosen: Array) -> float:
+        """The share of the steps that the chosen samples stand for."""
+        return float(self.spans[chosen].sum() / self.spans.sum())
+
+    def ratio(self, series: Array) -> float:
+        """A series' usual value late in the run over that early in it."""
+        return float(np.divide(median(series[self.late]), median(series[self.early])))
+
+    @cached_property
+    def rates(self) -> Array:
+        """The learning rate at each sample, in the first group that has one above zero."""
+        table = self["lr"]
+        used = np.flatnonzero((table > 0).any(axis=0))
+        return table[:, used[0] if len(used) else 0] if self.tensors else self.steps * np.nan
+
+    @cached_property
+    def lr(self) -> float:
+        """The learning rate that the user chose: a schedule's peak."""
+        peak = float(np.fmax.reduce(self.rates, initial=-np.inf))
+        chosen = optimizers.number(self.settings, "max_lr", optimizers.number(self.settings, "initial_lr"))
+        return chosen if 0.5 * chosen <= peak <= chosen else peak if peak >= 0 else np.nan
+
+    @cached_property
+    def heading(self) -> float:
+        """How well the second half of the run keeps to the direction of what went before: 1 is a line."""
+        return median(self.average(self["heading"])[self.late])
+
+    @property
+    def is_steady(self) -> bool:
+        return self.heading > _STEADY
+
+    @cached_property
+    def gradient_left(self) -> float:
+        return self.ratio(self.overall("gradient"))
+
+    @cached_property
+    def is_crawling(self) -> bool:
+        """Whether the run ends still on its first slope: in one direction, with the gradient hardly less."""
+        return self.is_steady and self.gradient_left > 0.6 and not self.has_learned
+
+    @cached_property
+    def has_learned(self) -> bool:
+        """Whether a positive loss has halved, which a run on its first slope has not."""
+        if len(self.losses) < 10:
+            return False
+        return bool(0 <= median(self.losses[-10:]) < 0.5 * median(self.losses[:5]))
+
+    def new_lr(self, factor: float) -> tuple[str, dict[str, float]]:
+        """Advice to scale the learning rate, and the same as a change."""
+        lr = rounded(self.lr * factor)
+        verb = "Raise" if factor > 1 else "Lower"
+        if not lr > 0:
+            return f"{verb} the learning rate.", {}
+        others = " Scale the other groups' rates with it." if len(set(self._peaks())) > 1 else ""
+        return f"{verb} lr from {self.lr:.3g} to {lr:g}.{others}", {"lr": lr}
+
+    def _peaks(self) -> Iterator[float]:
+        return (peak for peak in np.fmax.reduce(self["lr"], axis=0, initial=0.0).tolist() if peak > 0)
+
+
+def median(values: Array) -> float:
+    """Of the values that are not NaN; NaN if there is none."""
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else np.nan
+
+
+def medians(table: Array) -> Array:
+    """The `median` of each column."""
+    return np.array([median(column) for column in table.T])

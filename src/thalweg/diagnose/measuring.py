@@ -1,0 +1,88 @@
+"""From the elements that are followed to a sample. Torch runs and solvers' paths share this."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.diagnose.record import Array, Sample
+
+FOLLOWED = 1024
+"""The most elements followed in one tensor. A root mean square of so many is good to a few percent."""
+
+
+class Step(NamedTuple):
+    """The followed elements of all tensors, end to end, around one step."""
+
+    before: Array
+    gradient: Array
+    move: Array
+
+
+def followed_elements(size: int) -> Array:
+    """Drawn at random, since a stride can fall on one column of a matrix."""
+    if size <= FOLLOWED:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(size).choice(size, FOLLOWED, replace=False))
+
+
+class Meter:
+    """Remembers where each element began, and where it was at the last sample."""
+
+    def __init__(self) -> None:
+        self._counts, self._starts, self._sizes = np.empty(0, int), np.empty(0, int), np.empty(0)
+        self._first, self._last, self._last_step = np.empty(0), np.empty(0), 0
+
+    def add(self, sizes: Sequence[int], weights: Array) -> None:
+        """Follow more tensors, whose followed elements are now `weights`."""
+        self._sizes = np.append(self._sizes, sizes)
+        self._counts = np.minimum(self._sizes, FOLLOWED).astype(int)
+        self._starts = self._counts.cumsum() - self._counts
+        self._first, self._last = np.append(self._first, weights), np.append(self._last, weights)
+
+    def spread(self, values: Sequence[float] | Array) -> Array:
+        """Repeat each tensor's value for its followed elements."""
+        return np.repeat(values, self._counts)
+
+    @np.errstate(all="ignore")
+    def sample(
+        self, number: int, step: Step, previous: Step | None, moments: tuple[Array, Array], divisor: Array
+    ) -> Sample:
+        """`divisor` is what the optimizer divides each element's step by. The caller adds `lr`."""
+        after = step.before + step.move
+        moved = after - self._last
+        pushed = np.abs(step.gradient) > 0
+        values = {
+            "gradient": self._rms(step.gradient),
+            "first_moment": self._rms(moments[0]),
+            "second_moment": self._rms(moments[1]),
+            "step": self._rms(step.move),
+            "weight": self._rms(after),
+            "distance": self._rms(after - self._first),
+            "speed": self._rms(moved) / (number - self._last_step),
+            "heading": self._cosine(moved, self._last - self._first),
+            "turn": np.full(len(self._sizes), np.nan),
+            "unchanged": self._mean(pushed & (step.move == 0)) / self._mean(pushed),
+        }
+        self._last, self._last_step = after, number
+        if previous is None or len(previous.move) != len(step.move):
+            return Sample(number, values)
+        values["turn"] = self._cosine(step.move, previous.move)
+        bend = self._mean((step.gradient - previous.gradient) * previous.move)
+        length = self._mean(divisor * previous.move**2)
+        sizes = self._sizes[known := np.isfinite(bend + length)]
+        return Sample(number, values, float(np.divide(bend[known] @ sizes, length[known] @ sizes)))
+
+    def _mean(self, elements: Array) -> Array:
+        return np.asarray(np.add.reduceat(elements, self._starts, dtype=float) / self._counts)
+
+    def _rms(self, elements: Array) -> Array:
+        return np.asarray(np.sqrt(self._mean(elements * elements)))
+
+    def _cosine(self, one: Array, other: Array) -> Array:
+        return np.asarray(self._mean(one * other) / (self._rms(one) * self._rms(other)))
+
+
+def next_sample(step: int, every: int) -> int:
+    """Samples are close together at the start, where a run changes fastest."""
+    return step + min(every, max(1, step // 6))

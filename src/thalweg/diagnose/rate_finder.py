@@ -1,0 +1,163 @@
+"""`find_lr`: raise the learning rate step by step until the loss blows up, then undo it all."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+# First, so that a missing torch is reported in the same plain words as for `watch`.
+from thalweg.diagnose.watching import unwrapped
+
+# isort: split
+import torch
+from torch import Tensor
+
+from thalweg.diagnose.findings import rounded
+from thalweg.diagnose.record import Array
+from thalweg.diagnose.restoring import restored
+
+_LEAST_STEPS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RateSearch:
+    """`losses[k]` is the loss before the step at `rates[k]`. `lr` is the rate to start from."""
+
+    lr: float
+    rates: Array
+    losses: Array
+    blew_up: bool
+
+    def __repr__(self) -> str:
+        end = "blew up at" if self.blew_up else "had not blown up by"
+        return f"Use lr={self.lr:g}. The loss {end} lr={self.rates[-1]:.2g}."
+
+
+def find_lr(
+    optimizer: torch.optim.Optimizer,
+    model: torch.nn.Module,
+    loss: Callable[[Any], Tensor],
+    batches: Iterable[Any],
+    *,
+    lowest: float = 1e-7,
+    highest: float = 10.0,
+    steps: int = 150,
+) -> RateSearch:
+    """Suggest a learning rate by Smith's range test. The model, optimizer and random state are put back.
+
+    Args:
+        loss: takes a batch, and returns its loss without calling `backward`.
+        batches: gone through as often as is needed.
+        lowest, highest: the range of the first group's rate. Other groups keep their proportion to it.
+
+    >>> model = torch.nn.Linear(1, 1)
+    >>> optimizer = torch.optim.SGD(model.parameters())
+    >>> 0.01 < find_lr(optimizer, model, lambda x: (model(x) - 5).square().mean(), [torch.ones(1)]).lr < 0.5
+    True
+    """
+    optimizer = unwrapped(optimizer)
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model must be a torch module, not {type(model).__name__}.")
+    if not 0 < lowest < highest < inf or steps < _LEAST_STEPS:
+        raise ValueError(f"find_lr needs 0 < lowest < highest and at least {_LEAST_STEPS} steps.")
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    rates, losses = np.geomspace(lowest, highest, steps), list[float]()
+    with (
+        restored(parameters, model),
+        _generators_restored(batches),
+        _trial_copy(optimizer, parameters) as trial,
+    ):
+        model.train()
+        # A warm-up may have set the present rates to 0.
+        own = [float(group.get("initial_lr", group["lr"])) for group in trial.param_groups]
+        for rate, batch in zip(rates.tolist(), _endless(batches), strict=False):
+            for group, lr in zip(trial.param_groups, own, strict=True):
+                group["lr"] = rate * (lr / own[0] if own[0] else 1.0)
+            losses.append(_step(trial, model, loss, batch))
+            if _has_blown_up(losses):
+                break
+    return _suggestion(rates[: len(losses)], np.array(losses))
+
+
+def _step(optimizer: Any, model: torch.nn.Module, loss: Callable[[Any], Tensor], batch: Any) -> float:
+    values = []
+
+    @torch.enable_grad()
+    def closure() -> Tensor:
+        optimizer.zero_grad()
+        value = loss(batch)
+        if not (isinstance(value, Tensor) and value.requires_grad and value.numel() == 1):
+            raise ValueError("loss(batch) must return the loss as a tensor with one number and a gradient.")
+        value.backward()
+        values.append(value.item())
+        return value
+
+    optimizer.step(closure)
+    return -values[0] if optimizer.param_groups[0].get("maximize") else values[0]
+
+
+@contextmanager
+def _trial_copy(optimizer: Any, parameters: list[Tensor]) -> Iterator[Any]:
+    """The same optimizer with copies of its state and groups, and none of its hooks or its scheduler."""
+    saved = dict(vars(optimizer))
+    shared = {id(each): each for each in parameters}
+    try:
+        vars(optimizer).update(deepcopy(optimizer.__getstate__(), shared))
+        vars(optimizer).update(
+            {name: type(hooks)() for name, hooks in saved.items() if name.endswith("_hooks")}
+        )
+        yield optimizer
+    finally:
+        vars(optimizer).clear()
+        vars(optimizer).update(saved)
+
+
+@contextmanager
+def _generators_restored(batches: Any) -> Iterator[None]:
+    """A loader, or its sampler, may have a random state of its own."""
+    owned = (getattr(each, "generator", None) for each in (batches, getattr(batches, "sampler", None)))
+    states = [(each, each.get_state()) for each in owned if isinstance(each, torch.Generator)]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+
+
+def _endless(batches: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        count = 0
+        for count, batch in enumerate(batches, 1):  # noqa: B007
+            yield batch
+        if not count:
+            raise ValueError(
+                "batches ran out. Give a list or a DataLoader, which can be read more than once."
+            )
+
+
+def _has_blown_up(losses: list[float]) -> bool:
+    if not isfinite(losses[-1]):
+        return True
+    start = np.array(losses[:_LEAST_STEPS])
+    return len(losses) > _LEAST_STEPS and min(losses[-2:]) > start.max() + abs(start).max()
+
+
+def _suggestion(rates: Array, losses: Array) -> RateSearch:
+    blew_up = _has_blown_up(losses.tolist())
+    if not isfinite(losses[0]):
+        raise ValueError("The loss is not finite before any step. Look for NaN in the first batch.")
+    smooth = median_filter(np.nan_to_num(losses, nan=inf, posinf=inf), 7, mode="nearest")
+    first, best = float(np.median(losses[:_LEAST_STEPS])), int(smooth.argmin())
+    if not smooth[best] < first - 2 * np.std(np.nan_to_num(losses[:_LEAST_STEPS])):
+        raise ValueError(
+            f"The loss did not fall at any rate from {rates[0]:g} to {rates[-1]:.2g}. Widen the range with "
+            "`lowest` and `highest`, give it more `steps`, or check that the optimizer has the parameters."
+        )
+    # The loss lags behind the rate, so at its lowest the rate is already too high.
+    halfway = int(np.argmax(smooth <= (first + smooth[best]) / 2))
+    return RateSearch(rounded(min(rates[halfway], rates[best] / 3)), rates, losses, blew_up)
