@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -65,7 +65,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The fitted value for each row."""
-        return self._scores(X)
+        scores = self._scores(X)
+        return scores[:, 0] if issparse(self.coef_) else scores
 
 
 class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
@@ -100,4 +101,6 @@ class SparseCoefficients:
         """Hold `coef_` as an array again."""
         check_is_fitted(self)
         self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_
+        if is_regressor(self):
+            self.coef_ = self.coef_.ravel()
         return self

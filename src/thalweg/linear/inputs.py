@@ -92,18 +92,17 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
     return _one_for_each_row(weights, rows, "sample_weight")
 
 
-def with_class_weights(
-    weights: Array | None, class_weight: Any, classes: Array, codes: Array
-) -> Array | None:
-    """The weight of each row, times that of its class."""
+def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array | None:
+    """The weight of each class."""
     if class_weight is None:
-        return weights
+        return None
     if class_weight == "balanced":
         totals = np.bincount(codes, weights, len(classes))
-        factors = totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
-    else:
-        factors = compute_class_weight(class_weight, classes=classes, y=classes)
-    return read_weights(factors[codes] if weights is None else factors[codes] * weights, len(codes))
+        return np.asarray(totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf))
+    factors: Array = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not 0 <= factors.min() <= factors.max() < np.inf:
+        raise ValueError(f"Invalid class_weight: {class_weight}. Each weight must be finite and at least 0.")
+    return factors
 
 
 def _require(y: Any) -> None:

@@ -13,10 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from thalweg.linear.arrays import Array
 from thalweg.linear.base import Classifier, SparseCoefficients
 from thalweg.linear.design import DenseDesign, make_design
-from thalweg.linear.inputs import encode, read_labels, read_weights, with_class_weights
+from thalweg.linear.inputs import class_factors, encode, read_labels, read_weights
 from thalweg.linear.logistic.loss import Loss
 from thalweg.linear.logistic.newton import Outcome, Step, descend
 from thalweg.linear.logistic.problem import Problem
+from thalweg.linear.logistic.quasi_newton import approach
 from thalweg.linear.logistic.smooth_step import SmoothStep
 from thalweg.linear.logistic.sparse_step import SparseStep
 from thalweg.linear.parameters import COMMON, NONE, SHARE, either, lacking, number, one_of
@@ -29,10 +30,10 @@ _NOMINAL_C = 1e5
 _TROUBLE = {
     "separable": "The classes are separable: the model can fit every row perfectly, so the size of the "
     "coefficients is set by the lack of a penalty and not by the data. Lower C to get meaningful ones.",
-    "flat": "The classes are partly separable: some rows can be fitted perfectly, so some coefficients grow "
-    "without limit. Lower C, or look for a rare category that gives the class away.",
+    "flat": "The classes are partly separable: some rows can be fitted perfectly, so some coefficients "
+    "grow without limit. Lower C, or look for a rare category that gives the class away.",
     "stuck": "Logistic regression did not converge: rounding stops it. Look for extreme values in X.",
-    "max_iter": "Logistic regression did not converge in max_iter={max_iter} steps. Raise max_iter, or lower C.",
+    "max_iter": "Logistic regression did not converge in max_iter={max_iter} steps. Raise max_iter.",
 }
 
 
@@ -75,9 +76,9 @@ class LogisticRegression(SparseCoefficients, Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._begin(X)
         classes, codes = encode(read_labels(y, X.shape[0]))
-        weights = with_class_weights(
-            read_weights(sample_weight, len(codes)), self.class_weight, classes, codes
-        )
+        weights = read_weights(sample_weight, len(codes))
+        if (by_class := class_factors(self.class_weight, classes, codes, weights)) is not None:
+            weights = read_weights(by_class[codes] * (1.0 if weights is None else weights), len(codes))
         design = make_design(X, weights, self.fit_intercept)
         loss = Loss(codes, len(classes), design.weights)
         if np.count_nonzero(loss.class_shares) < 2:
@@ -116,7 +117,10 @@ class LogisticRegression(SparseCoefficients, Classifier):
         if problem.penalty.l1 == 0 and isinstance(design, DenseDesign) and design.features > 2 * design.rows:
             return self._solve_in_row_space(problem, parameters)
         step: Step = SparseStep(problem) if problem.penalty.l1 else SmoothStep(problem, self.tol)
-        return descend(problem, parameters, step, self.tol, self.max_iter)
+        quasi_newton = self.solver == "lbfgs" and problem.penalty.l1 == 0
+        earlier = approach(problem, parameters, self.tol, self.max_iter // 2) if quasi_newton else 0
+        count, outcome = descend(problem, parameters, step, self.tol, self.max_iter - earlier)
+        return earlier + count, outcome
 
     def _solve_in_row_space(self, problem: Problem, parameters: Array) -> tuple[int, Outcome]:
         """Under an L2 penalty the solution is a combination of the rows, so a wide X shrinks to a square."""

@@ -72,6 +72,10 @@ class Design(ABC):
         rest = self.weights @ centred
         return centred - rest, mean + rest
 
+    def covariance(self) -> Array:
+        """The products of the columns under the design's own weights."""
+        return np.ascontiguousarray(self.gram(self.weights)[:-1, :-1])
+
     def take(self, columns: Array) -> Self:
         """The design of these columns alone."""
         part = copy(self)

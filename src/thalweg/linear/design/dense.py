@@ -23,9 +23,8 @@ class DenseDesign(Design):
         return gram
 
     def covariance(self) -> Array:
-        """The products of the columns under the design's own weights."""
         if self.is_weighted or self.X.dtype != np.float64 or (self.mean**2 > 16 * self.variance).any():
-            return self.gram(self.weights)[:-1, :-1]
+            return super().covariance()
         covariance: Array = self.X.T @ self.X / self.rows - np.outer(self.mean, self.mean)
         return covariance
 

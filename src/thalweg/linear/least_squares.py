@@ -1,0 +1,164 @@
+"""Least squares with an optional L2 penalty, by the quickest factorisation that is accurate on the data."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack, orth, svd, svdvals
+from scipy.sparse.linalg import LinearOperator, lsqr
+from sklearn.exceptions import ConvergenceWarning
+
+from thalweg.linear.arrays import EPSILON, Array
+from thalweg.linear.design import DenseDesign, Design
+
+# Normal equations square the condition. Beyond this they would keep fewer than ten digits.
+_WORST_NORMAL_CONDITION = 1e6
+_WIDEST_SPARSE = 2000
+_MOST_SPARSE_WORK = 2e10
+
+
+class Solution(NamedTuple):
+    coef: Array
+    """[target, feature]"""
+    intercept: Array
+    rank: int | None = None
+    singular: Array | None = None
+    iterations: int = 1
+
+
+def solve_least_squares(
+    design: Design, y: Array, l2: float, precision: float, tol: float, max_iter: int | None
+) -> Solution:
+    """`y` is [row, target]. `precision` is that of X's numbers. Among equal fits, it gives the shortest."""
+    dense, tall = isinstance(design, DenseDesign), design.rows > design.features
+    factorable = tall and (dense or design.features <= _WIDEST_SPARSE)
+    centred, mean = design.centre_targets(y)
+    found = None
+    if l2 > 0 and factorable:
+        right = design.correlate_centred(centred.T * design.weights).T
+        found = _by_cholesky(design.covariance(), l2, right)
+    if found is None and factorable and (dense or design.rows * design.features**2 <= _MOST_SPARSE_WORK):
+        return _by_qr(design, y, l2, EPSILON if l2 > 0 else precision)
+    if found is not None:
+        solution = Solution(found.T, mean)
+    elif dense:
+        solution = _through_rows(design, centred, l2, precision)
+    else:
+        solution = _by_lsqr(design, centred, l2, tol, max_iter)
+    return solution._replace(intercept=mean - solution.coef @ design.offset)
+
+
+def _by_cholesky(products: Array, l2: float, right: Array) -> Array | None:
+    """Solve (products + l2 I) x = right, unless that would be inaccurate. It overwrites `products`."""
+    products.flat[:: len(products) + 1] += l2
+    scale = 1 / np.sqrt(np.maximum(products.diagonal(), l2))[:, None]
+    products *= scale
+    products *= scale.T
+    norm = lapack.dlange("1", products.T)
+    factor, failed = lapack.dpotrf(products.T, overwrite_a=True)
+    if failed or lapack.dpocon(factor, norm)[0] * _WORST_NORMAL_CONDITION < 1:
+        return None
+    return np.asarray(scale * cho_solve((factor, False), scale * right, check_finite=False))
+
+
+def _by_qr(design: Design, y: Array, l2: float, precision: float) -> Solution:
+    """Householder QR of [1, X, y] a block of rows at a time, then refinement in extended precision."""
+    size = design.features + 1
+    centred, mean = design.centre_targets(y)
+    triangle = np.zeros((size + y.shape[1],) * 2, order="F")
+    # Without an intercept the first column is zero, and the 1 here holds its coefficient at zero.
+    triangle[range(size), range(size)] = [not design.centred, *[math.sqrt(l2)] * design.features]
+    for rows in design.blocks(cells=2**18):
+        block = np.column_stack([_with_ones(design, rows, np.float64), centred[rows]])
+        block *= np.sqrt(design.weights[rows, None])
+        triangle = lapack.dtpqrt(0, min(32, size), triangle, block, overwrite_a=True, overwrite_b=True)[0]
+    factor = triangle[:size, :size]
+    # A number is rounded in proportion to its size, mean included, so that is what rank is judged against.
+    sizes = np.append(1.0, np.sqrt(design.variance + design.offset**2 + l2))
+    inverse, rank, condition = _invert(factor, np.where(sizes > 0, sizes, 1.0), precision)
+    solution = (inverse @ triangle[:size, size:]).astype(np.longdouble)
+    solution[0] += mean
+    if condition > 1e3 or design.rows * size <= 10**5:
+        for _ in range(2):
+            solution += inverse @ (inverse.T @ _descent(design, y, l2, solution).astype(np.float64))
+    intercept = solution[0] - design.shift @ solution[1:] - design.mean @ solution[1:]
+    singular = None if l2 else svdvals(factor[1:, 1:], check_finite=False) * math.sqrt(design.total_weight)
+    return Solution(solution[1:].T.astype(np.float64), intercept.astype(np.float64), rank - 1, singular)
+
+
+def _with_ones(design: Design, rows: slice, dtype: Any) -> Array:
+    block = design.dense_rows(rows).astype(dtype, copy=False) - design.mean
+    return np.column_stack([np.full(len(block), design.centred, dtype), block])
+
+
+def _descent(design: Design, y: Array, l2: float, solution: Array) -> Array:
+    """Minus the objective's gradient, in extended precision."""
+    descent = -l2 * solution
+    descent[0] = 0
+    for rows in design.blocks():
+        block = _with_ones(design, rows, np.longdouble)
+        descent += block.T @ ((y[rows] - block @ solution) * design.weights[rows, None])
+    return descent
+
+
+def _invert(factor: Array, sizes: Array, precision: float) -> tuple[Array, int, float]:
+    """The triangle's pseudo-inverse, rank and condition. The last two do not depend on the units."""
+    scaled, cutoff = factor / sizes, max(2 * precision, 64 * EPSILON)
+    inverse, singular = lapack.dtrtri(scaled)
+    if not singular and (condition := lapack.dlange("F", inverse)) * cutoff * math.sqrt(len(sizes)) < 1:
+        return inverse / sizes[:, None], len(sizes), condition
+    left, values, right = svd(scaled, check_finite=False)
+    rank = int(np.count_nonzero(values > cutoff * values[0]))
+    inverse = (right[:rank].T / values[:rank]) @ left[:, :rank].T / sizes[:, None]
+    if rank < len(sizes):
+        # The shortest solution in the user's units has no part along a dependency between the columns.
+        free = np.where(np.abs(right[rank:, 1:]) > 100 * cutoff, right[rank:, 1:], 0.0) / sizes[1:]
+        basis = orth(free.T / np.linalg.norm(free, axis=1), rcond=0)
+        inverse[1:] -= basis @ (basis.T @ inverse[1:])
+    return inverse, rank, 1 / values[rank - 1]
+
+
+def _through_rows(design: Design, y: Array, l2: float, precision: float) -> Solution:
+    """For a dense X with no more rows than columns."""
+    roots = np.sqrt(design.weights)[:, None]
+    X = design.X - design.mean
+    X *= roots
+    if l2 > 0 and (dual := _by_cholesky(X @ X.T, l2, roots * y)) is not None:
+        return Solution(dual.T @ X, np.empty(0))
+    right, values, left = svd(X.T, full_matrices=False, overwrite_a=True, check_finite=False)
+    kept = values > values[0] * max(0.0 if l2 else precision, 64 * EPSILON)
+    filtered = (left[kept] @ (roots * y)).T * (values[kept] / (values[kept] ** 2 + l2))
+    coef = filtered @ right[:, : np.count_nonzero(kept)].T
+    return Solution(coef, np.empty(0), int(kept.sum()), values * math.sqrt(design.total_weight))
+
+
+def _by_lsqr(design: Design, y: Array, l2: float, tol: float, max_iter: int | None) -> Solution:
+    """For a sparse X too large to factor."""
+    rows, roots, ridge = design.rows, np.sqrt(design.weights), math.sqrt(l2)
+    # Scaling the columns would change which of many exact fits is the shortest.
+    squares = design.variance + l2 if l2 > 0 or rows > design.features else design.variance > 0
+    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+    operator = LinearOperator(
+        (rows + design.features, design.features),
+        lambda v: np.concatenate([roots * design.times((scale * v)[None])[0], ridge * scale * v]),
+        lambda r: scale * (design.correlate((roots * r[:rows])[None])[0] + ridge * r[rows:]),
+        dtype=np.float64,
+    )
+    limit = max_iter or 10 * min(design.X.shape) + 1000
+    targets = np.vstack([roots[:, None] * y, np.zeros((design.features, y.shape[1]))]).T
+    # LSQR's test is on the residual. The coefficients' error is larger by the square of the condition.
+    runs = [
+        lsqr(operator, target, atol=tol * 1e-5, btol=tol * 1e-5, conlim=0, iter_lim=limit)
+        for target in targets
+    ]
+    if any(run[1] == 7 for run in runs):
+        warnings.warn(
+            f"Least squares on this sparse X did not converge in {limit} iterations. "
+            "Use Ridge with a larger alpha or max_iter.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return Solution(
+        np.array([run[0] * scale for run in runs]), np.empty(0), iterations=max(run[2] for run in runs)
+    )

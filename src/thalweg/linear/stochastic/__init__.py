@@ -1,0 +1,1 @@
+"""Stochastic gradient descent, with any update rule printed into the compiled loop."""

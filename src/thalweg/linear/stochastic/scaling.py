@@ -1,0 +1,119 @@
+"""The change of variables under which SGD runs. The objective and its minimum stay the user's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg.linear.arrays import Array
+from thalweg.linear.design import Design, SparseDesign
+from thalweg.linear.penalty import Penalty
+from thalweg.linear.stochastic.epochs import CENTRE, INVERSE_SCALE, L1, L2
+
+_SAMPLE_ROWS = 512
+_POWER_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weighted mean and variance of all rows so far: of each column, or of the target."""
+
+    weight: float
+    mean: Any
+    variance: Any
+    stored: Any = 1.0
+    """The share of the weight in rows that store an entry."""
+
+    @classmethod
+    def of_columns(cls, design: Design) -> "Moments":
+        stored = design.stored_weight if isinstance(design, SparseDesign) else 1.0
+        return cls(design.total_weight, design.offset, design.variance, stored)
+
+    @classmethod
+    def of_target(cls, design: Design, y: Array) -> "Moments":
+        centred, mean = design.centre_targets(y)
+        return cls(design.total_weight, float(mean), float(design.weights @ centred**2))
+
+    def after(self, earlier: "Moments | None") -> "Moments":
+        if earlier is None:
+            return self
+        new = self.weight / (self.weight + earlier.weight)
+        jump = self.mean - earlier.mean
+        return Moments(
+            self.weight + earlier.weight,
+            earlier.mean + new * jump,
+            new * self.variance + (1 - new) * (earlier.variance + new * jump**2),
+            earlier.stored + new * (self.stored - earlier.stored),
+        )
+
+
+@dataclass(frozen=True)
+class Variables:
+    """A prediction is `target_centre + spread * (weights @ ((x - centre) * inverse_scale, 1))`."""
+
+    centre: Array
+    inverse_scale: Array
+    target_centre: float
+    spread: float
+
+    def to_model(self, weights: Array) -> tuple[Array, Any]:
+        """The coefficients and the intercept."""
+        coef = weights[..., :-1] * (self.spread * self.inverse_scale)
+        return coef, self.target_centre + self.spread * weights[..., -1] - coef @ self.centre
+
+    def from_model(self, coef: Array, intercept: float) -> Array:
+        at_centre = intercept + coef @ self.centre - self.target_centre
+        return np.append(coef / self.inverse_scale, at_centre) / self.spread
+
+
+class ScaledColumns:
+    """Each column has mean 0 and variance 1, or less if the penalty's curvature would otherwise be steep.
+
+    A sparse column with zeros cannot be centred. It is scaled only part of the way, as Adagrad would:
+    in full, a rare column's few entries would be huge, and force the rate down for all.
+    `penalty` is that of the rescaled objective.
+    """
+
+    def __init__(self, design: Design, moments: Moments, penalty: Penalty, rescale: bool) -> None:
+        self._design, self.is_sparse = design, isinstance(design, SparseDesign)
+        square, self.centre = moments.variance, moments.mean * rescale
+        rarity: Any = 1.0
+        if self.is_sparse:
+            rarity = 1 / np.where(moments.stored > 0, moments.stored, 1.0)
+            self.centre = self.centre * (moments.stored > 1 - 1e-9)
+        if self.is_sparse or not rescale:
+            square = square + (moments.mean - self.centre) ** 2
+        stiffness = (square + penalty.l2 + penalty.l1**2 * rarity) * np.sqrt(rarity)
+        squared_inverse = (
+            1 / np.where(stiffness > 1e-300, stiffness, 1.0) if rescale else np.ones_like(square)
+        )
+        self.inverse_scale = np.sqrt(squared_inverse)
+        self.table = np.empty((design.features, 4) if self.is_sparse else (4, design.features))
+        facts = self.table.T if self.is_sparse else self.table
+        facts[CENTRE], facts[INVERSE_SCALE] = self.centre - design.shift, self.inverse_scale
+        facts[L2], facts[L1] = penalty.l2 * rarity * squared_inverse, penalty.l1 * rarity * self.inverse_scale
+        self.mean_square_length = float(square @ squared_inverse) + 1
+        """Of a rescaled row, with the intercept's 1."""
+        self._steepest_penalty = float(facts[L2].max())
+
+    def curvature(self, batch_size: int) -> float:
+        """The largest curvature that a batch is likely to meet, if the loss's own is 1."""
+        if batch_size == 1:
+            return self.mean_square_length + self._steepest_penalty
+        noise = self.mean_square_length * (1 / batch_size - 1 / self._design.rows)
+        return noise + self._top_eigenvalue() + self._steepest_penalty
+
+    def _top_eigenvalue(self) -> float:
+        """Of the rescaled columns' products, by the power method on a sample of rows."""
+        design = self._design
+        rows = slice(None, None, max(design.rows // _SAMPLE_ROWS, 1))
+        X, weights = design.X[rows], design.weights[rows] + 1e-300
+        centre, weights = self.centre - design.shift, weights / weights.sum()
+        vector, length = 1 + np.sin(np.arange(design.features + 1)), 1.0
+        for _ in range(_POWER_STEPS):
+            coef = vector[:-1] * self.inverse_scale
+            scores = weights * (X @ coef - centre @ coef + vector[-1])
+            vector = np.append((scores @ X - scores.sum() * centre) * self.inverse_scale, scores.sum())
+            length = float(np.linalg.norm(vector))
+            vector /= length
+        return length

@@ -1,0 +1,146 @@
+"""Run epochs of one rule on one table."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.linear.arrays import Array
+from thalweg.linear.design import Design
+from thalweg.linear.penalty import Penalty
+from thalweg.linear.stochastic.epochs import Settings
+from thalweg.linear.stochastic.losses import LOSSES, total_loss
+from thalweg.linear.stochastic.order import shuffle
+from thalweg.linear.stochastic.printed import RuleState, print_rule
+from thalweg.linear.stochastic.rates import Progress, Rates
+from thalweg.linear.stochastic.scaling import Moments, ScaledColumns, Variables
+
+if TYPE_CHECKING:
+    from thalweg.linear.stochastic.estimator import Stochastic
+
+# In units in which the empty model's objective is about 1.
+_DIVERGED = 1e6
+_USELESS = 2.0
+
+
+@dataclass
+class Memory:
+    """What `partial_fit` carries from one call to the next."""
+
+    seed: int
+    rows: int = 0
+    columns: Moments | None = None
+    target: Moments | None = None
+    source: str = ""
+    """The printed rule that `states` belong to."""
+    states: list[RuleState] = field(default_factory=list)
+    steps: int = 0
+    reported: tuple[Array, Array] | None = None
+
+
+class Trainer:
+    """`target` is None for class labels, which are not rescaled."""
+
+    def __init__(self, model: "Stochastic", design: Design, columns: Moments, target: Moments | None) -> None:
+        self._model, self._design = model, design
+        self.rule = print_rule(model.rule, model.rule_options)
+        loss = LOSSES[model.loss]
+        l1_ratio = {"l1": 1.0, "l2": 0.0}.get(str(model.penalty), model.l1_ratio)
+        self._penalty = Penalty.mixed(0.0 if model.penalty is None else model.alpha, l1_ratio or 0.0)
+        centre, spread = (0.0, 1.0) if target is None else (target.mean, math.sqrt(target.variance) or 1.0)
+        slope = loss.slope(spread, model.epsilon)
+        self._unit = spread * slope
+        if not model.rescale:
+            centre, spread, slope, loss = (
+                0.0,
+                1.0,
+                1.0,
+                loss._replace(curvature=loss.curvature * slope / spread),
+            )
+        scaled_penalty = Penalty(self._penalty.l1 / slope, self._penalty.l2 * spread / slope)
+        self._columns = ScaledColumns(design, columns, scaled_penalty, model.rescale)
+        self.variables = Variables(self._columns.centre, self._columns.inverse_scale, centre, spread)
+
+        batch_size = min(int(model.batch_size or design.rows), design.rows)
+        self.steps_per_epoch = -(-design.rows // batch_size)
+        automatic = model.eta0 == "auto"
+        if not (automatic or self.rule.has_rate):
+            raise ValueError(f"eta0 sets a rule's option lr, which {self.rule.rule.name} does not use.")
+        response = loss.curvature * self.rule.gain
+        # One row at a time is noisy, so it goes at a quarter of the rate that a whole batch could.
+        caution = 4 if batch_size == 1 else 1.5
+        first = (
+            1 / (caution * response * self._columns.curvature(batch_size)) if automatic else float(model.eta0)
+        )
+        patience = 200 * self._columns.mean_square_length / batch_size
+        self._rates = Rates(
+            model.learning_rate, first, model.power_t, scaled_penalty.l2, max(patience, 100.0)
+        )
+        self._settings = Settings(
+            *(loss.code, float(model.epsilon), float(spread), float(centre), 1 / slope, response * automatic),
+            *(batch_size, design.centred, self.rule.steps_everywhere, self.rule.rate_place),
+        )
+        self._order = np.arange(design.rows)
+
+    def continue_stream(self, state: RuleState, y: Array, factors: Array, seed: int, taken: int) -> None:
+        """One epoch, after `taken` earlier steps. `factors` are the rows' weights, with a mean near 1."""
+        rates = self._rates.for_epoch(taken, self.steps_per_epoch, is_stream=True, is_last=False)
+        self._epoch(state, y, factors, rates, seed + taken)
+
+    def converge(self, state: RuleState, y: Array, factors: Array, seed: int) -> tuple[int, str | None]:
+        """Epochs until they stop helping. Gives their number, and what is wrong if anything is."""
+        model, steps = self._model, self.steps_per_epoch
+        progress = Progress(model.learning_rate, model.tol, model.n_iter_no_change, steps)
+        trouble = (
+            None
+            if model.tol is None
+            else f"it was still improving at max_iter={model.max_iter}. Raise max_iter."
+        )
+        for epoch in range(model.max_iter):
+            rates = self._rates.for_epoch(epoch * steps, steps, False, epoch + 1 == model.max_iter)
+            rates *= progress.cut
+            objective = self._epoch(state, y, factors, rates, seed + epoch)
+            if progress.is_done(objective):
+                trouble = None
+                break
+        if objective > _USELESS * max(factors.mean(), 1) and epoch > 0:
+            trouble = 'it ended worse than a constant model. Lower eta0, or leave it at "auto".'
+        return epoch + 1, trouble
+
+    def _epoch(self, state: RuleState, y: Array, factors: Array, rates: Array, seed: int) -> float:
+        if self._model.shuffle:
+            shuffle(self._order, seed)
+        X, sparse = self._design.X, self._columns.is_sparse
+        total = self.rule.epoch(sparse)(
+            *((X.data, X.indices, X.indptr) if sparse else X, self._columns.table, y, factors),
+            *(self._order, rates, self._settings),
+            *(state.weights, state.buffers, state.scalars, self.rule.numbers.copy()),
+        )
+        with np.errstate(all="ignore"):
+            penalty = self._penalty.value(self.variables.to_model(state.weights)[0])
+        objective = (total / len(y) + penalty) / self._unit
+        if not (objective < _DIVERGED * max(factors.mean(), 1) and np.isfinite(state.weights).all()):
+            raise ValueError(
+                f"SGD diverged: the objective is {objective:.3g} times that of a constant model, at the "
+                f'learning rate {rates.max():.3g}. Lower eta0, or leave it at "auto".'
+            )
+        return objective
+
+    def prune(self, weights: Array, y: Array, factors: Array) -> Array:
+        """Under an L1 penalty, zero the smallest weights, as far as that lowers the objective.
+
+        A rule follows gradients, so it leaves a coefficient that belongs at zero hovering near it.
+        """
+        if self._penalty.l1 == 0:
+            return weights
+        sizes = np.append(np.abs(weights[:-1]), np.inf)
+
+        def objective(threshold: float) -> float:
+            coef, intercept = self.variables.to_model(weights * (sizes > threshold))
+            predictions: Any = self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
+            total = total_loss(self._settings.loss, predictions, y, factors, self._settings.epsilon)
+            return total / len(y) + self._penalty.value(coef)
+
+        thresholds = [*(sizes[:-1].max() * 0.5 ** np.arange(14)), 0.0]
+        return np.asarray(weights * (sizes > min(thresholds, key=objective)))
