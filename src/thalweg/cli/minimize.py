@@ -1,18 +1,81 @@
 """`thalweg minimize`: a local minimum of a formula."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Any
 
 import typer
 
 from thalweg.cli.errors import plain_errors
+from thalweg.cli.strict_json import to_json
+
+_REPORTED = ("success", "reason", "message", "method", "variables", "x", "fun", "jac", "nit", "nfev")
 
 
 def minimize(
     formula: Annotated[str, typer.Argument(help='For example "(1-x)^2 + 100(y-x^2)^2".')],
-    start: Annotated[str, typer.Option(help="A number for each variable, as in -1.2,1.")],
+    start: Annotated[
+        str | None, typer.Option(help="A number for each variable, as in -1.2,1. By default all are 1.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="newton, bfgs, dfp, l-bfgs, coordinate, or a rule such as adam.")
+    ] = None,
+    bounds: Annotated[
+        str | None, typer.Option(help="LOW:HIGH for each variable, as in 0:1,-2: (an end may be left out).")
+    ] = None,
+    lr: Annotated[float | None, typer.Option(help="The learning rate of a rule.")] = None,
+    maxiter: Annotated[int | None, typer.Option(min=0, help="The most iterations to take.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
-    """Find a local minimum of a formula."""
-    import thalweg
+    """Find a local minimum of a formula. The exit status is 1 if none is found."""
+    from thalweg.solvers import minimizing
+    from thalweg.solvers.formulas import parse_formula
 
+    options = {name: value for name, value in (("lr", lr), ("maxiter", maxiter)) if value is not None}
     with plain_errors():
-        typer.echo(thalweg.minimize(formula, [float(part) for part in start.split(",")]))
+        names = parse_formula(formula).variables
+        if not names:
+            raise ValueError(f'"{formula}" is a constant. Give a formula with a variable, such as x^2 - 2x.')
+        x0 = (
+            [1.0] * len(names)
+            if start is None
+            else [_number(part, "--start") for part in _parts(start, "--start", names)]
+        )
+        box = None if bounds is None else [_interval(part) for part in _parts(bounds, "--bounds", names)]
+        result = minimizing.minimize(formula, x0, method=method, bounds=box, options=options)
+    report = {"formula": formula} | {name: result[name] for name in _REPORTED}
+    typer.echo(to_json(report) if as_json else _describe(result))
+    raise typer.Exit(0 if result.success else 1)
+
+
+def _parts(text: str, option: str, names: tuple[str, ...]) -> list[str]:
+    parts = text.strip("()[] ").replace(",", " ").split()
+    if len(parts) != len(names):
+        raise ValueError(
+            f"{option} needs one entry for each variable ({', '.join(names)}), but has {len(parts)}."
+        )
+    return parts
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        raise ValueError(f'{option}: "{text}" is not a number.') from None
+
+
+def _interval(text: str) -> tuple[float, float]:
+    low, colon, high = text.partition(":")
+    if not colon:
+        raise ValueError(f'--bounds: "{text}" is not LOW:HIGH. Write 0:1, or 0: for no upper bound.')
+    return _number(low, "--bounds") if low else -math.inf, _number(high, "--bounds") if high else math.inf
+
+
+def _describe(result: Any) -> str:
+    place = ", ".join(
+        f"{name} = {value + 0.0:.8g}" for name, value in zip(result.variables, result.x, strict=True)
+    )
+    return (
+        f"{'minimum' if result.success else 'stopped'} at {place}, value {result.fun + 0.0:.8g}\n"
+        f"{result.message}\n"
+        f"Method {result.method}; iterations {result.nit}; evaluations {result.nfev}."
+    )

@@ -1,11 +1,11 @@
 """`thalweg stationary`: the stationary points of a formula, classified."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from thalweg.cli.errors import plain_errors
+from thalweg.cli.strict_json import to_json
 
 
 def stationary(
@@ -18,4 +18,4 @@ def stationary(
 
     with plain_errors():
         found = stationary_points(formula, time_limit=time_limit)
-    typer.echo(json.dumps(found.to_dict(), allow_nan=False) if as_json else str(found))
+    typer.echo(to_json(found) if as_json else str(found))

@@ -25,17 +25,19 @@ class Formula:
     point of shape (n,) or a batch (..., n), and give NaN outside the domain.
     """
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.term, variables = parse(text)
+    def __init__(self, text: str, is_equation: bool = False) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f'A formula is text such as "x^2 + 10y^2", not {type(text).__name__}.')
+        self.text, self._is_equation = text, is_equation
+        self.term, variables = parse(text, is_equation)
         self.variables = tuple(variables)
         self._inputs = tuple(variables.values())
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
 
-    def __reduce__(self) -> tuple[type[Formula], tuple[str]]:
-        return Formula, (self.text,)
+    def __reduce__(self) -> tuple[type[Formula], tuple[str, bool]]:
+        return Formula, (self.text, self._is_equation)
 
     def value(self, x: ArrayLike) -> Any:
         """A float for one point, an array (...) for a batch."""
@@ -96,6 +98,9 @@ class Formula:
 
 def parse_formula(text: str) -> Formula:
     """Read a formula such as "x^2 + 10y^2". A mistake raises FormulaError, which shows its place."""
-    if not isinstance(text, str):
-        raise TypeError(f'A formula is text such as "x^2 + 10y^2", not {type(text).__name__}.')
     return Formula(text)
+
+
+def parse_equation(text: str) -> Formula:
+    """Read a formula, or an equation such as "x = cos x", which stands for its left side minus its right."""
+    return Formula(text, is_equation=True)

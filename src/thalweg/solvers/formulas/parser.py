@@ -15,16 +15,17 @@ from thalweg.solvers.formulas.tokens import WORD, Token, is_short, plain, tokeni
 
 _HEAD = re.compile(rf"\s*({WORD})\s*(?:\(\s*({WORD}(?:\s*,\s*{WORD})*)\s*\)\s*)?=(?!=)")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
+_FIRST = ("x", "y", "z")
 _NAMES = ("variable", "constant")
 
 
-def parse(text: str) -> tuple[Term, dict[str, Term]]:
-    """The formula's term, and the term of each variable in order."""
+def parse(text: str, is_equation: bool) -> tuple[Term, dict[str, Term]]:
+    """The formula's term, and the term of each variable in order. An equation a = b gives a - b."""
     if len(text) > MAX_LENGTH:
         problem = f"The formula has {len(text)} characters: the limit is {MAX_LENGTH}."
         raise FormulaError(problem, text, MAX_LENGTH)
     head = _HEAD.match(plain(text))
-    if head and head[1] in FUNCTIONS:
+    if head and (head[1] in FUNCTIONS or (is_equation and (not head[2] or head[1] in _FIRST))):
         head = None
     declared = re.findall(WORD, head[2] or "") if head else []
     tokens = tokenize(text, head.end() if head else 0, declared)
@@ -41,16 +42,16 @@ def parse(text: str) -> tuple[Term, dict[str, Term]]:
         if declared and token.text not in declared:
             problem = f'"{token.text}" is not among the variables declared: {", ".join(declared)}.'
             raise FormulaError(problem, text, token.start)
-    names = declared or sorted({token.text for token in used}, key=_natural_order)
+    names = declared or sorted({token.text for token in used}, key=natural_order)
     if len(names) > MAX_VARIABLES:
         raise FormulaError(f"The formula has {len(names)} variables: the limit is {MAX_VARIABLES}.", text, 0)
     variables = {name: Term("variable", number=Fraction(index)) for index, name in enumerate(names)}
-    return _Parser(text, tokens, variables).whole().term, variables
+    return _Parser(text, tokens, variables).whole(is_equation).term, variables
 
 
-def _natural_order(name: str) -> tuple[Any, ...]:
+def natural_order(name: str) -> tuple[Any, ...]:
     runs = [int(run) if run.isdigit() else run for run in re.split("([0-9]+)", name.lower())]
-    return name not in ("x", "y", "z"), runs, name
+    return name not in _FIRST, runs, name
 
 
 class _Parser:
@@ -88,15 +89,19 @@ class _Parser:
         yield
         self.open.pop()
 
-    def whole(self) -> Piece:
+    def whole(self, is_equation: bool) -> Piece:
         if self.next.kind == "end":
             self.fail("The formula is empty. Type one such as x^2 + 10y^2.", self.next)
         piece = self.sum()
+        if is_equation and self.next.kind == "=":
+            piece = self.build(self.take(), apply, "subtract", piece, self.sum())
         if self.next.kind != "end":
             self.unexpected()
         return piece
 
     def unexpected(self) -> NoReturn:
+        if self.next.kind == "=":
+            self.fail('There is no place for "=" here. Give the function alone, as in x^2 - 2.', self.next)
         if self.next.kind == ",":
             self.fail(
                 "A comma only separates the arguments of log, min or max. Write 0.5, not 0,5.", self.next

@@ -42,7 +42,7 @@ def _build(term: Term, operands: list[sympy.Expr], symbols: Sequence[sympy.Symbo
         case "power", [base, exponent]:
             return sympy.Pow(base, exponent, evaluate=_cheap(base, exponent))
         case "sqrt", [base]:
-            return sympy.Pow(base, sympy.S.Half, evaluate=_cheap(base, sympy.S.Half))
+            return sympy.Pow(base, sympy.S.Half, evaluate=False)
         case "abs", _:
             return sympy.Abs(*operands, evaluate=False)
         case "max", _:
@@ -53,7 +53,7 @@ def _build(term: Term, operands: list[sympy.Expr], symbols: Sequence[sympy.Symbo
 
 
 def _cheap(base: sympy.Expr, exponent: sympy.Expr) -> bool:
-    if not exponent.is_Integer or abs(exponent) > MAX_EXPONENT:
+    if not exponent.is_Integer or abs(exponent) > MAX_EXPONENT or isinstance(base, sympy.Abs):
         return False
     coefficient = base.as_coeff_Mul(rational=True)[0]
     return bool(max(abs(coefficient.p), coefficient.q).bit_length() * abs(exponent) <= 4 * MAX_DIGITS)

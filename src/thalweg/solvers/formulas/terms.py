@@ -6,9 +6,11 @@ This graph keeps what was typed, and differentiating it takes time in proportion
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import reduce
 from itertools import count
 
 
@@ -83,6 +85,12 @@ def in_order(results: Iterable[Term]) -> list[Term]:
         found |= new
         waiting += new
     return sorted(found, key=lambda term: term.serial)
+
+
+def corner_terms(result: Term) -> list[Term]:
+    """Terms that are zero where an abs, min or max in the result has its corner."""
+    calls = [term for term in in_order([result]) if term.operation in ("abs", "max")]
+    return [reduce(operator.sub, term.operands) for term in calls]
 
 
 def gradient_terms(result: Term, variables: Sequence[Term]) -> list[Term]:

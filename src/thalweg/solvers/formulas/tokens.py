@@ -12,7 +12,7 @@ _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 WORD = f"{_LETTER}(?:{_LETTER}|[0-9_])*"
 _TOKEN = re.compile(
     rf"(?P<space>\s+)|(?P<number>{_NUMBER})|(?P<word>{WORD})|(?P<raised>[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)"
-    r"|(?P<symbol>\*\*|[-+*/^()\[\]{}|,π√])|(?P<other>.)"
+    r"|(?P<symbol>\*\*|[-+*/^()\[\]{}|,=π√])|(?P<other>.)"
 )
 _PLAIN = str.maketrans("−–×·⋅∗÷₀₁₂₃₄₅₆₇₈₉", "--****/0123456789")
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
@@ -25,7 +25,6 @@ _GREEK = re.compile(
 )
 _INDEXED = re.compile(f"{_LETTER}_?[0-9]+")
 _ADVICE = {
-    "=": "Give the function alone, as in x^2 - 2; an equation or a constraint is not a formula.",
     "!": "Factorials are not supported.",
     ".": "Write functions without a module, as in sin(x), and decimals as in 0.5.",
     "\\": "Write plain text, not LaTeX: sin(x), (a)/(b).",

@@ -1,0 +1,1 @@
+"""Everything that uses SymPy. It has no bound on its time, so it runs only through `limited.run`."""
