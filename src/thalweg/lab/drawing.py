@@ -37,8 +37,11 @@ def finish(ax: Any) -> Any:
     if ax.name != "3d":
         ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
-        place = "upper left" if ax.name == "3d" else "best"
-        legend = ax.legend(fontsize=8.5, handlelength=3, edgecolor="none", framealpha=0.75, loc=place)
+        is_crowded = ax.name == "3d" or len(ax.get_legend_handles_labels()[0]) > 10
+        place = (
+            {"loc": "upper left", "bbox_to_anchor": (1.08 if ax.name == "3d" else 1, 1)} if is_crowded else {}
+        )
+        legend = ax.legend(fontsize=8.5, handlelength=3, edgecolor="none", framealpha=0.75, **place)
         legend.set_zorder(10)
     return ax
 

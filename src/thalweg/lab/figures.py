@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 from PIL import Image
 
 from thalweg.lab import reporting
@@ -117,7 +118,10 @@ def plot_speeds(comparison: "Comparison", ax: Any = None, methods: Names = None)
         if np.isfinite(taken).any():
             ax.plot([each.lr for each in result.trials], taken.clip(min=1), **{**look, "ms": 3.5})
     ax.set(xscale="log", yscale="log", xlabel="learning rate", ylabel="evaluations to the target")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     if not ax.lines:
+        ax.tick_params(which="both", left=False, bottom=False, labelleft=False, labelbottom=False)
         ax.text(0.5, 0.5, "No tuned method reached the target.", ha="center", transform=ax.transAxes)
     return finish(ax)
 

@@ -9,6 +9,7 @@ from thalweg.lab.problems import Problem
 from thalweg.lab.runs import Trial
 
 _BOTTOMLESS = 1e12
+_WILD_CLIMB = 100
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Standard:
     def has_diverged(self, trial: Trial) -> bool:
         """Whether a run broke down, ran away, or ended worse than it began."""
         return trial.final > trial.first or trial.lowest < self.floor
+
+    def overshoots(self, trial: Trial) -> bool:
+        """Whether a run first climbs a hundred times farther than it has to fall."""
+        return trial.highest - trial.first > _WILD_CLIMB * abs(trial.first - self.target)
 
     def evaluations(self, trial: Trial) -> float:
         taken = None if self.has_diverged(trial) else trial.to_target(self.target, "evaluations")

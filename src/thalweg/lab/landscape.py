@@ -11,8 +11,6 @@ from thalweg.lab.results import Result
 from thalweg.lab.runs import Array
 from thalweg.lab.style import featured
 
-CONTOUR_SHARES = np.linspace(0, 1, 15) ** 2
-
 _ASPECT = 4 / 3
 
 
@@ -146,9 +144,14 @@ def _with_landmarks(landscape: Landscape, problem: Problem) -> Landscape:
 
 
 def contour_levels(heights: Array) -> Array:
-    """Quantiles, closer together low down, which show a valley's floor at any scale."""
+    """Evenly spaced low down and geometrically above, which shows a valley's floor at any scale."""
     finite = heights[np.isfinite(heights)]
-    return np.unique(np.quantile(finite, CONTOUR_SHARES)) if len(finite) else finite
+    if not len(finite) or not np.ptp(finite):
+        return np.array([])
+    lowest, low, high = np.quantile(finite, [0, 0.08, 0.98])
+    unit = low - lowest or np.ptp(finite)
+    levels = lowest + unit * np.expm1(np.linspace(0, np.log1p((high - lowest) / unit), 15))
+    return np.unique(np.append(levels, finite.max()))
 
 
 def softening(heights: Array) -> tuple[float, float] | None:

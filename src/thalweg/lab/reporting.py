@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg import __version__
+from thalweg.lab.problems.functions import StartedProblem
 from thalweg.lab.racing import BOTTOMLESS_LR
 from thalweg.lab.results import Result
 
@@ -90,17 +91,26 @@ def notes(comparison: "Comparison") -> list[str]:
     if problem.noisy:
         said.append(
             f"Ranked by final {problem.measure}: the mean ± standard deviation over seeds {list(settings.seeds)}, "
-            f"after tuning on seeds {list(settings.tuning_seeds)}. Methods whose seeds overlap share a rank."
+            f"after tuning on seeds {list(settings.tuning_seeds)}. Methods that the seeds cannot tell apart share a rank."
         )
     if isfinite(standard.floor):
         said.append("The function has no lower bound. Runs that left its local minimum count as diverged.")
     if edge := [each.name for each in results if each.is_at_edge and not standard.is_bottomless]:
         said.append(f"The best rate of {_listed(edge)} is the last one tried. More trials may improve it.")
-    if lucky := [each.name for each in results if each.band and each.band.low == each.band.high]:
-        said.append(f"For {_listed(lucky)}, the rates tried on either side of the best miss the target.")
-    missed = [each for each in results if each.steps is None and not problem.noisy]
-    if decayed := [each.name for each in missed if each.method.all_settings.get("weight_decay")]:
-        said.append(f"Weight decay pulls {_listed(decayed)} towards 0, which may be away from the minimum.")
+    return said + [caveat for result in results for caveat in _caveats(comparison, result)]
+
+
+def _caveats(comparison: "Comparison", result: Result) -> list[str]:
+    said, standard = [], result.standard
+    if trial := result.set_aside:
+        climb = f"it first climbs to {trial.highest:.2g}"
+        reason = climb if standard.overshoots(trial) else "the rates beside it do worse, so that is luck"
+        taken = standard.evaluations(trial)
+        said.append(f"Not counted: {result.name} arrives in {taken:.0f} at lr {trial.lr:g}, but {reason}.")
+    if isinstance(comparison.problem, StartedProblem) and result.method.all_settings.get("weight_decay"):
+        said.append(
+            f"Weight decay pulls {result.name} towards 0, which helps only if the minimum lies there."
+        )
     return said
 
 
@@ -139,9 +149,11 @@ def table(comparison: "Comparison") -> list[list[str]]:
 
 def _value(comparison: "Comparison", value: float) -> str:
     """With enough digits to show progress on a function that has a large offset."""
-    fall = abs(comparison[0].reported.first - comparison.target)
-    hidden = log10(abs(value) / fall) if fall and abs(comparison.target) > fall and abs(value) > fall else 0
-    return f"{value:.{min(4 + int(hidden), 16)}g}"
+    resolution = comparison.problem.tolerance * abs(comparison[0].reported.first - comparison.target)
+    digits = 2 + log10(max(min(abs(value), abs(comparison.target)) / resolution, 1)) if resolution else 4
+    if comparison[0].standard.is_bottomless:
+        digits = 4
+    return f"{value:.{min(max(round(digits), 4), 16)}g}"
 
 
 def _spread(numbers: list[float], form: str) -> str:

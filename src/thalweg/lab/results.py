@@ -1,8 +1,11 @@
 """How one method did."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from thalweg.lab.judging import Standard
 from thalweg.lab.methods import Method
@@ -88,6 +91,14 @@ class Result:
         """Whether tuning ended with the best rate at the end of the grid."""
         return len(self.trials) > 1 and self.lr in (self.trials[0].lr, self.trials[-1].lr)
 
+    @property
+    def set_aside(self) -> Trial | None:
+        """A trial that was much quicker than the reported one, but by luck or by a wild overshoot."""
+        taken = self.standard.evaluations
+        quickest = min([self.reported, *self.trials], key=taken)
+        is_chosen_for_speed = not (self.reported.noisy or self.standard.is_bottomless)
+        return quickest if is_chosen_for_speed and 1.25 * taken(quickest) < taken(self.reported) else None
+
     def to_target(self, measure: str) -> list[float] | None:
         """`steps`, `evaluations` or `seconds` for each seed."""
         if self.standard.has_diverged(self.reported):
@@ -113,11 +124,22 @@ def ranked(results: list[Result]) -> list[Result]:
     return results
 
 
+def is_clearly_lower(these: Sequence[float], those: Sequence[float]) -> bool:
+    """By a paired t-test at 95%, since two methods with one seed meet the same noise."""
+    from scipy.special import stdtrit
+
+    gaps = np.subtract(those, these)
+    if len(gaps) < 2 or not np.isfinite(gaps).all():
+        return bool(gaps.min() > 0)
+    gaps /= np.abs(gaps).max() or 1.0
+    return bool(gaps.mean() > stdtrit(len(gaps) - 1, 0.95) * gaps.std(ddof=1) / len(gaps) ** 0.5)
+
+
 def _is_tied(ahead: Result, behind: Result) -> bool:
     if "diverged" in (ahead.outcome, behind.outcome):
         return ahead.outcome == behind.outcome
     if ahead.reported.noisy:
-        return min(behind.reported.finals) <= max(ahead.reported.finals)
+        return not is_clearly_lower(ahead.reported.finals, behind.reported.finals)
     if ahead.evaluations is not None:
         return ahead.evaluations == behind.evaluations
     # Two methods in the same local minimum differ only by rounding.

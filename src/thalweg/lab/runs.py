@@ -82,6 +82,10 @@ class Trial:
         return min(float(np.fmin.reduce(run.values)) for run in self.runs)
 
     @cached_property
+    def highest(self) -> float:
+        return max(float(np.fmax.reduce(run.values)) for run in self.runs)
+
+    @cached_property
     def has_settled(self) -> bool:
         """Whether every run came to rest: its last tenth adds nothing to what it gained."""
         return bool(np.isfinite(self.final)) and all(

@@ -75,7 +75,7 @@ def loss_axis(comparison: "Comparison") -> LossAxis:
         is_wide = lowest > 0 and first > 8 * lowest
         return LossAxis(problem.measure, 0.0, lowest, 2 * first if is_wide else first + fall / 2, is_wide)
     baseline = min(lowest, target - 1e-7 * fall)
-    if lowest >= 0 and 0 < target < 1e-2 * fall and lowest < 1e-2 * target:
+    if lowest >= 0 and 0 < target < 1e-2 * fall and (problem.minimum == 0 or lowest < 1e-2 * target):
         baseline = 0.0
     label = f"{problem.measure} above the lowest" if baseline else problem.measure
     return LossAxis(label, baseline, 1e-4 * (target - baseline), 100 * (first - baseline), log=True)

@@ -1,7 +1,7 @@
 """Choose the learning rates to try. Every method gets the same number, in the same rounds."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from thalweg.lab.runs import Trial
 
 _LATER_ROUNDS = 4
 _EXTREME_EXPONENT = 100
+_FINEST_DECADES = 0.015
+_CLOSE_DECADES = 0.13
 
 
 def round_sizes(trials: int, first: int | None = None) -> list[int]:
@@ -26,8 +28,10 @@ def first_grid(usual_lr: float, count: int) -> list[float]:
 
 
 def best_of(trials: Sequence[Trial], standard: Standard) -> int:
-    """The index of the best among trials in order of rate."""
-    return _best_first(trials, standard)[0]
+    """The index of the rate to report, among trials in order of rate."""
+    order = _best_first(trials, standard)
+    sound = (index for index in order if not standard.has_diverged(trials[index]))
+    return next((index for index in sound if not _is_spike(trials, index, standard)), order[0])
 
 
 def next_rates(trials: Sequence[Trial], standard: Standard, count: int) -> list[float]:
@@ -40,22 +44,49 @@ def next_rates(trials: Sequence[Trial], standard: Standard, count: int) -> list[
         beyond = np.arange(1, count + 1) * reach / count
         return _rates(exponents[order[0]] + (-beyond if order[0] == 0 else beyond))
     places = np.argsort(order)
-    promise = np.diff(exponents) / (1.0 + np.minimum(places[:-1], places[1:])) ** 1.5
+    widths = np.diff(exponents)
+    promise = widths / (1.0 + np.minimum(places[:-1], places[1:])) ** 1.5
+    # The ends of the band are reported too, so they get a small share.
+    is_band_end = np.diff([standard.evaluations(trial) < inf for trial in trials])
+    promise = np.maximum(promise, is_band_end * widths / 10)
     pieces = np.ones(len(promise), int)
     for _ in range(count):
-        pieces[np.argmax(promise / pieces)] += 1
+        # A rate that must be right to within a few percent is of no use to anyone.
+        has_room = widths / (pieces + 1) > _FINEST_DECADES
+        pieces[np.argmax(has_room * promise / pieces if has_room.any() else widths / pieces)] += 1
     gaps = zip(exponents, exponents[1:], pieces + 1, strict=False)
     return _rates(np.concatenate([np.linspace(low, high, points)[1:-1] for low, high, points in gaps]))
+
+
+def _is_spike(trials: Sequence[Trial], index: int, standard: Standard) -> bool:
+    """Whether this trial beats the close rates on both sides.
+
+    A run can land on the minimum by luck, so a result counts only if an adjacent rate does as well.
+    On a smooth problem that costs a few percent. Under noise, fresh seeds guard against luck instead.
+    """
+    if trials[index].noisy or index in (0, len(trials) - 1):
+        return False
+    around = trials[index - 1 : index + 2]
+    below, own, above = (_merit(trial, standard) for trial in around)
+    is_close = np.diff(np.log10([trial.lr or 0.0 for trial in around])).max() < _CLOSE_DECADES
+    return bool(is_close) and own < min(below, above)
+
+
+def _merit(trial: Trial, standard: Standard) -> tuple[float, ...]:
+    """Lower is better: calm arrivals, then arrivals after a wild climb, then misses, then failures."""
+    if standard.has_diverged(trial):
+        return (3,)
+    if trial.noisy:
+        return (0, *standard.score(trial))
+    taken = standard.evaluations(trial)
+    return (int(standard.overshoots(trial)), taken) if taken < inf else (2, trial.final)
 
 
 def _best_first(trials: Sequence[Trial], standard: Standard) -> list[int]:
     def key(index: int) -> tuple[float, ...]:
         trial = trials[index]
-        if standard.has_diverged(trial):
-            # Among failures, only a smaller rate holds any promise.
-            return (1, index)
-        # Among equals, such as rates too small to change the value at all, the larger holds more.
-        return (0, *standard.score(trial), -index)
+        # Of equal rates the smallest is the safest, unless they are too small to change the value at all.
+        return (*_merit(trial, standard), -index if trial.final == trial.first else index)
 
     return sorted(range(len(trials)), key=key)
 

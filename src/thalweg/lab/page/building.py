@@ -34,7 +34,8 @@ def table_html(rows: Sequence[Sequence[str]]) -> str:
     lines = ["<thead><tr>", *(f'<th scope="col">{cell}</th>' for cell in head), "</tr></thead><tbody>"]
     for row in body:
         lines += ["<tr>", *(f"<td>{cell}</td>" for cell in row), "</tr>"]
-    return f'<div class="scrolls" tabindex="0"><table>{"".join(lines)}</tbody></table></div>'
+    hint = '<p class="note narrow-only">Swipe the table for more columns.</p>'
+    return f'<div class="scrolls" tabindex="0"><table>{"".join(lines)}</tbody></table></div>{hint}'
 
 
 def notes_html(notes: Sequence[str]) -> str:

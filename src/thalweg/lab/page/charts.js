@@ -21,13 +21,15 @@ const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").r
 
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1c2530" };
 
-function chartAxis({ label = "", log = false, ...rest }) {
+function chartAxis({ label = "", log = false, counts = false, ...rest }) {
   return {
     title: { text: asText(label), standoff: 6 },
     type: log ? "log" : "linear",
     exponentformat: "power",
-    minorloglabels: "complete",
+    tickformat: counts ? "~d" : undefined,
+    minorloglabels: counts ? "complete" : "none",
     nticks: 6,
+    automargin: true,
     gridcolor: "#e8ecf0",
     zeroline: false,
     ...rest,
@@ -35,7 +37,7 @@ function chartAxis({ label = "", log = false, ...rest }) {
 }
 
 // Each line is {name, x, y, style: {colour, dash, marker}}, and may have `dots`, or `low` and `high`.
-// The axes are {label, log}. `level` is {y, label}: a horizontal line. `empty` is said if there is no line.
+// The axes are {label, log, counts}. `level` is {y, label}: a horizontal line. `empty` is said if there is no line.
 function lineChart(target, lines, { x, y, level, empty = "" }) {
   const bands = lines.filter((line) => line.low).map((line) => ({
     x: [...line.x, ...[...line.x].reverse()],
@@ -55,7 +57,7 @@ function lineChart(target, lines, { x, y, level, empty = "" }) {
     margin: { l: 56, r: 12, t: 8, b: 42 },
     xaxis: chartAxis(x),
     yaxis: chartAxis(y),
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+    legend: { orientation: "h", x: 0, y: 1.02, font: { size: 11 }, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     // On a touch screen a drag must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     annotations: lines.length ? [] : [{ text: empty, xref: "paper", yref: "paper", showarrow: false }],

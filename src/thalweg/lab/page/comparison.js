@@ -3,6 +3,10 @@
 
 const PLAY_SECONDS = 8;
 const CHART_DELAY_MS = 120;
+// A logarithmic axis has no zero, so the start is drawn just before the first evaluation.
+const LOG_ZERO = 0.5;
+const DECADES = [1, 10, 100, 1e3, 1e4, 1e5, 1e6];
+const LOG_COUNTS = { log: true, tickvals: [LOG_ZERO, ...DECADES], ticktext: [0, ...DECADES].map(String) };
 
 const view = { start: DATA.start, ground: DATA.ground, step: DATA.steps, playing: null, chartTimer: null };
 const methods = DATA.methods.map((recorded, index) => ({
@@ -47,7 +51,8 @@ function drawCharts() {
   const rate = { label: "learning rate", log: true };
   const curves = visible().map(({ name, style, run }) => {
     const { x, y, low, high } = run.seeds ?? { x: run.evaluations, y: run.values };
-    return { name, style, x, y: y.map(place), low: low?.map(place), high: high?.map(place), dots: x.length < 3 };
+    const spent = DATA.noisy ? x : x.map((each) => each || LOG_ZERO);
+    return { name, style, x: spent, y: y.map(place), low: low?.map(place), high: high?.map(place), dots: x.length < 3 };
   });
   const tuned = visible().map((method) => [method, trialsOf(method)]).filter(([, trials]) => trials.length);
   const swept = (y) => tuned.map(([{ name, style }, trials]) => (
@@ -55,10 +60,10 @@ function drawCharts() {
   ));
   const speeds = swept(({ arrival }) => arrival).filter(({ y }) => y.some(Boolean));
   return Promise.all([
-    lineChart("losses", curves, { ...loss, x: { label: "evaluations of the gradient", log: !DATA.noisy } }),
+    lineChart("losses", curves, { ...loss, x: { label: "evaluations of the gradient", ...(!DATA.noisy && LOG_COUNTS) } }),
     lineChart("rates", swept(({ final }) => place(final) ?? high), { ...loss, x: rate, empty: "None of these was tuned." }),
     lineChart("speeds", speeds, {
-      x: rate, y: { label: "evaluations to the target", log: true }, empty: "No rate tried reaches the target.",
+      x: rate, y: { label: "evaluations to the target", log: true, counts: true }, empty: "No rate tried reaches the target.",
     }),
     drawInner(),
   ]);
@@ -79,7 +84,7 @@ function drawInner() {
       name: columns.length > 1 ? DATA.variables[axis] ?? "" : "",
       x: run.steps, y, style: { colour: DATA.colours[axis], dash: axis ? [4, 2] : [] },
     })),
-    { x: { label: "step", log: !DATA.noisy }, y: { label: isNorm ? `${name} (norm)` : name } },
+    { x: { label: "step", log: !DATA.noisy, counts: true }, y: { label: isNorm ? `${name} (norm)` : name } },
   )));
 }
 
@@ -172,7 +177,6 @@ function methodRow(method) {
       redraw([method]);
     },
   });
-  method.slider.style.accentColor = method.style.colour;
   [method.rate, method.status] = [element("output"), element("output")];
   const name = element("label", { className: "name" }, method.box, swatch(method.style), method.name);
   return (method.row = element("div", { className: "method" }, name, method.slider, method.rate, method.status));

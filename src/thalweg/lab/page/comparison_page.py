@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.lab import reporting, style
-from thalweg.lab.landscape import CONTOUR_SHARES, softening
+from thalweg.lab.landscape import softening
 from thalweg.lab.page.building import asset, build_page, notes_html, table_html
 from thalweg.lab.page.formula_source import print_formula
 from thalweg.lab.problems import FormulaProblem
@@ -50,7 +50,6 @@ def comparison_page(comparison: "Comparison") -> str:
             "isCurve": landscape.is_curve,
             "softening": None if heights is None else softening(heights),
             "landmarks": [each._asdict() for each in landscape.landmarks],
-            "shares": CONTOUR_SHARES,
             "colours": style.TERRAIN,
         },
         "methods": [

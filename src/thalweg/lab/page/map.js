@@ -10,15 +10,12 @@ const LANDMARKS = { minimum: "★", maximum: "✚", saddle: "✖" };
 const landmarkSign = (kind) => LANDMARKS[kind] ?? "⬢";
 const limits = (axis) => [axis[0], axis.at(-1)];
 
-// Each height becomes its position among the contour levels, so that evenly spaced lines are those levels.
-function amongLevels({ heights, shares }) {
+// Heights from 0 to 1 on a scale that is even low down and logarithmic above, to show a valley's floor.
+function levelled(heights) {
   const sorted = Float64Array.from(heights.flat().filter((each) => each !== null)).sort();
-  const levels = shares.map((share) => sorted[Math.round(share * (sorted.length - 1))]);
-  return heights.map((row) => row.map((height) => {
-    if (height === null) return null;
-    const above = Math.max(levels.findIndex((level) => level >= height), 1);
-    return above - (levels[above] - height) / (levels[above] - levels[above - 1] || 1);
-  }));
+  const [lowest, low, high] = [0, 0.08, 0.98].map((share) => sorted[Math.floor(share * sorted.length)]);
+  const scaled = (height) => Math.log1p((height - lowest) / (low - lowest || 1));
+  return heights.map((row) => row.map((height) => (height === null ? null : scaled(height) / (scaled(high) || 1))));
 }
 
 function drawGround(ground) {
@@ -26,9 +23,9 @@ function drawGround(ground) {
   const traces = !heights ? [] : ground.isCurve
     ? [{ x, y: heights, mode: "lines", line: { color: colours[0], width: 5 } }]
     : [{
-      type: "contour", x, y, z: amongLevels(ground), showscale: false, connectgaps: false,
+      type: "contour", x, y, z: levelled(heights), showscale: false, connectgaps: false,
       colorscale: [[0, colours[0]], [1, colours[1]]],
-      contours: { start: 1, end: ground.shares.length - 2, size: 1 },
+      contours: { start: 1 / 14, end: 1, size: 1 / 14 },
       line: { color: "#8496a8", width: 0.5 },
     }];
   const axis = (index, values) => chartAxis({ label: ground.labels[index], range: limits(values), automargin: false });
@@ -91,7 +88,7 @@ function swatch(style) {
 
 // Each of `walks` is {style, path, values}.
 function drawPaths(ground, walks, start) {
-  const { width, height, toPixel } = mapFrame(ground);
+  const { width, height, toPixel, holds } = mapFrame(ground);
   const pen = sharpPen(byId("paths"), byId("stage").clientWidth, byId("stage").clientHeight);
   pen.rect(MARGIN.l, MARGIN.t, width, height);
   pen.clip();
@@ -99,7 +96,7 @@ function drawPaths(ground, walks, start) {
   // The best is drawn last, on top.
   traced.reverse().forEach(([pixels, style]) => drawLine(pen, pixels, style));
   traced.forEach(([pixels, style]) => pixels.length && drawMarker(pen, pixels.at(-1), style));
-  const isCrowded = ground.landmarks.length > 20;
+  const isCrowded = ground.landmarks.filter(({ x, y }) => holds([x, y])).length > 20;
   Object.assign(pen, { font: `${isCrowded ? 8 : 14}px system-ui`, strokeStyle: "white", lineWidth: 2 });
   pen.fillStyle = isCrowded ? "#52606d" : "#1c2530";
   for (const { x, y, kind } of ground.landmarks) {
@@ -154,7 +151,7 @@ function drawSurface(ground, walks) {
     yaxis: axis(ground.labels[1], limits(ground.y)),
     zaxis: { ...axis(DATA.measure + (soft ? " (log scale)" : ""), [low, high + 0.02 * (high - low)]), showticklabels: !soft },
     aspectratio: { x: 1.3, y: 1.1, z: 0.6 },
-    camera: { eye: { x: 0.85, y: -1.45, z: 1.15 }, center: { x: 0, y: 0, z: -0.22 } },
+    camera: { eye: { x: 0.45, y: -1.25, z: 1.5 }, center: { x: 0, y: 0, z: -0.25 } },
   };
   const layout = { font: FONT, margin: { l: 0, r: 0, t: 0, b: 0 }, scene, showlegend: false, uirevision: "kept" };
   return Plotly.react("surface", traces, layout, { displayModeBar: false, responsive: true, scrollZoom: false });

@@ -53,6 +53,8 @@ class ArrayProblem(Problem):
             if job.method.kind == "solver":
                 from thalweg.lab.solving import solve
 
+                # A first, short run keeps compiling and loading out of the time.
+                solve(self.objective(job.seed), job, min(steps, 25))
                 yield solve(self.objective(job.seed), job, steps)
             elif job.method.kind == "torch":
                 from thalweg.lab.training import train_on_arrays

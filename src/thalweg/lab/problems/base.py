@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 from thalweg.lab.runs import Array, Job, Run
 from thalweg.rules import RULES
 
-# Look-ahead Nesterov takes the same gradients as `nesterov`, so it would run the same race twice.
-DISTINCT_RULES = tuple(name for name in RULES if name != "nesterov_lookahead")
-
 
 class Objective(NamedTuple):
     """A problem as a solver sees it."""
@@ -35,7 +32,8 @@ class Problem(ABC):
     minimum: float | None = None
     tolerance = 1e-6
     """The share of the possible fall that may be left at the target."""
-    methods: Sequence[str] = DISTINCT_RULES
+    # Look-ahead Nesterov takes the same gradients as `nesterov`, so it would run the same race twice.
+    methods: Sequence[str] = tuple(name for name in RULES if name != "nesterov_lookahead")
     steps = 500
     trials = 40
     seeds = 5

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from thalweg.lab.problems.arrays import ArrayProblem
-from thalweg.lab.problems.base import DISTINCT_RULES, Objective
+from thalweg.lab.problems.base import Objective
 from thalweg.lab.runs import Array
 from thalweg.solvers import differences
 from thalweg.solvers.formulas import parse_formula
 
+# AdamW and LAMB are drawn to the origin, so they would win or lose by where the minimum happens to lie.
+_IMPARTIAL_RULES = tuple(name for name in ArrayProblem.methods if name not in ("adamw", "lamb"))
 
-class _StartedProblem(ArrayProblem):
+
+class StartedProblem(ArrayProblem):
     """A problem whose start comes from the user, and so must be checked."""
 
     def _begin_at(self, start: Any, example: str) -> None:
@@ -35,7 +38,7 @@ class _StartedProblem(ArrayProblem):
         return {**super().describe(), "start": self.start.tolist()}
 
 
-class FormulaProblem(_StartedProblem):
+class FormulaProblem(StartedProblem):
     """A formula. `noise` is the standard deviation of what is added to each entry of the gradient."""
 
     def __init__(
@@ -48,16 +51,16 @@ class FormulaProblem(_StartedProblem):
             raise ValueError(f'"{text}" has no variable, so there is nothing to optimize.')
         if noise:
             self.noisy, self.tolerance, self.trials, self.steps = True, 1e-3, 20, 300
+            self.methods = _IMPARTIAL_RULES
         else:
-            self.methods = (*DISTINCT_RULES, "bfgs", "newton")
+            self.methods = (*_IMPARTIAL_RULES, "bfgs", "newton")
         self._begin_at(start, f"start={','.join('1' * len(self.variables))} for {', '.join(self.variables)}")
 
     def values(self, points: Array) -> Array:
         return np.asarray(self.formula.value(points))
 
     def gradients(self, points: Array, random: np.random.Generator) -> Array:
-        # One point alone takes the formula's quicker path for scalars.
-        exact = self.formula.gradient(points[0])[None] if len(points) == 1 else self.formula.gradient(points)
+        exact = self.formula.gradient(points)
         return exact + self.noise * random.standard_normal(points.shape[1]) if self.noise else exact
 
     def objective(self, seed: int) -> Objective:
@@ -67,11 +70,11 @@ class FormulaProblem(_StartedProblem):
         return {**super().describe(), "formula": self.formula.text, "noise": self.noise}
 
 
-class FunctionProblem(_StartedProblem):
+class FunctionProblem(StartedProblem):
     """`function` of a vector. Without `gradient`, a tensor as the start means autograd, else differences."""
 
     is_vectorised = False
-    methods = (*DISTINCT_RULES, "bfgs")
+    methods = (*_IMPARTIAL_RULES, "bfgs")
     steps = 300
     trials = 16
 

@@ -206,6 +206,9 @@ class ModelProblem(Problem):
 
 
 def _numbered_run(index: int, problem: ModelProblem, job: Job, steps: int, record: bool) -> tuple[int, Run]:
+    if record:
+        # A first, short run keeps compiling and loading out of the time.
+        problem.run_one(job, 1, record=False)
     return index, problem.run_one(job, steps, record)
 
 
