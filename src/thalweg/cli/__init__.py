@@ -4,6 +4,7 @@ import typer
 
 from thalweg.cli.compare import compare
 from thalweg.cli.minimize import minimize
+from thalweg.cli.speed import speed
 from thalweg.cli.stationary import stationary
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,3 +19,4 @@ def thalweg() -> None:
 app.command(context_settings={"ignore_unknown_options": True})(compare)
 app.command(context_settings={"ignore_unknown_options": True})(minimize)
 app.command(context_settings={"ignore_unknown_options": True})(stationary)
+app.command()(speed)
