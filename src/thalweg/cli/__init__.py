@@ -3,6 +3,7 @@
 import typer
 
 from thalweg.cli.compare import compare
+from thalweg.cli.diagnose import diagnose
 from thalweg.cli.minimize import minimize
 from thalweg.cli.speed import speed
 from thalweg.cli.stationary import stationary
@@ -20,3 +21,4 @@ app.command(context_settings={"ignore_unknown_options": True})(compare)
 app.command(context_settings={"ignore_unknown_options": True})(minimize)
 app.command(context_settings={"ignore_unknown_options": True})(stationary)
 app.command()(speed)
+app.command()(diagnose)

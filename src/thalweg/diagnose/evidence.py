@@ -81,10 +81,6 @@ class Evidence:
         """How well the second half of the run keeps to the direction of what went before: 1 is a line."""
         return median(self.average(self["heading"])[self.late])
 
-    @property
-    def is_steady(self) -> bool:
-        return self.heading > _STEADY
-
     @cached_property
     def gradient_left(self) -> float:
         return self.ratio(self.overall("gradient"))
@@ -92,14 +88,13 @@ class Evidence:
     @cached_property
     def is_crawling(self) -> bool:
         """Whether the run ends still on its first slope: in one direction, with the gradient hardly less."""
-        return self.is_steady and self.gradient_left > 0.6 and not self.has_learned
+        return self.heading > _STEADY and self.gradient_left > 0.6 and not self.has_learned()
 
-    @cached_property
-    def has_learned(self) -> bool:
-        """Whether a positive loss has halved, which a run on its first slope has not."""
-        if len(self.losses) < 10:
-            return False
-        return bool(0 <= median(self.losses[-10:]) < 0.5 * median(self.losses[:5]))
+    def has_learned(self, share_left: float = 0.7) -> bool:
+        """Whether a positive loss has fallen below this share of what it was."""
+        return len(self.losses) >= 10 and 0 <= median(self.losses[-10:]) < share_left * median(
+            self.losses[:5]
+        )
 
     def new_lr(self, factor: float) -> tuple[str, dict[str, float]]:
         """Advice to scale the learning rate, and the same as a change."""

@@ -39,6 +39,10 @@ class Finding:
     untried: str = ""
     """Why a replay that was offered could not try the change."""
 
+    def __post_init__(self) -> None:
+        plain = {name: each if isinstance(each, int) else float(each) for name, each in self.numbers.items()}
+        object.__setattr__(self, "numbers", plain)
+
     def details(self) -> list[str]:
         """The lines under the summary."""
         numbers = "; ".join(f"{name} {_figure(value)}" for name, value in self.numbers.items())

@@ -11,14 +11,12 @@ from scipy.optimize import OptimizeResult
 
 from thalweg.diagnose import record_file
 from thalweg.diagnose.changes import changed_settings, noisy_start
-from thalweg.diagnose.curvature import measure_curvature
 from thalweg.diagnose.diagnosing import diagnose
 from thalweg.diagnose.findings import Diagnosis
-from thalweg.diagnose.paths import named_sizes, record_path
+from thalweg.diagnose.paths import add_curvature, record_path
 from thalweg.diagnose.record import Array, Record
 from thalweg.rules import Rule
 from thalweg.solvers.catalogue import resolve
-from thalweg.solvers.curvature import hessian_product
 from thalweg.solvers.minimizing import minimize
 from thalweg.solvers.objective import Objective
 from thalweg.solvers.options import Options
@@ -47,7 +45,6 @@ class MinimizeRun:
         if not change:
             return float(self.result.fun)
         arguments = self._arguments | {"callback": None}
-        # The replay may take no more steps than the run did, unless the run broke off.
         options = dict(arguments["options"] or {})
         if "method" in change:
             arguments |= {"method": change["method"], "options": {"maxiter": self.result.nit}}
@@ -93,14 +90,8 @@ def watch_minimize(*args: Any, **kwargs: Any) -> MinimizeRun:
         # A rule that gets there in the end may still have been slow for a reason.
         record.converged = bool(result.success) and not isinstance(method, Rule)
         # At a bound, or under an L1 penalty, the Hessian does not say where the minimum is.
-        if not result.success and objective.box is None and "l1" not in options:
-            end = objective.at(x := result.path[-1], objective.value(x))
-            record.curvature = measure_curvature(
-                hessian_product(objective, end),
-                lambda move: objective.value(x + move),
-                end.gradient,
-                named_sizes(record),
-            )
+        if objective.box is None and "l1" not in options:
+            add_curvature(record, objective, result.path[-1])
     return MinimizeRun(result, record, given, settings, problem)
 
 

@@ -15,7 +15,7 @@ def plain_settings(settings: Settings) -> dict[str, Any]:
     """The settings that are numbers, flags, words or pairs of numbers, as JSON can hold them."""
     plain: dict[str, Any] = {}
     for name, value in settings.items():
-        if isinstance(value, tuple | list) and value and all(map(_is_number, value)):
+        if isinstance(value, tuple | list) and name != "params" and value and all(map(_is_number, value)):
             plain[name] = [float(each) for each in value]
         elif isinstance(value, bool | str):
             plain[name] = value

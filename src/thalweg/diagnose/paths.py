@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from thalweg.diagnose import optimizers
+from thalweg.diagnose.curvature import measure_curvature
 from thalweg.diagnose.measuring import Meter, Step, followed_elements, next_sample
 from thalweg.diagnose.record import Array, Breakdown, Record, TensorInfo
+from thalweg.solvers.curvature import hessian_product
+from thalweg.solvers.objective import Objective
 
 _MOST_NAMED = 8
 _EVERY = 50
@@ -82,5 +85,11 @@ def record_path(
     return record
 
 
-def named_sizes(record: Record) -> dict[str, int]:
-    return {each.name: each.size for each in record.tensors}
+@np.errstate(all="ignore")
+def add_curvature(record: Record, objective: Objective, x: Array) -> None:
+    """Measure the Hessian at `x`, where the path ends."""
+    if not np.isfinite(x).all() or not np.isfinite(value := objective.value(x)):
+        return
+    end, sizes = objective.at(x, value), {each.name: each.size for each in record.tensors}
+    product = hessian_product(objective, end)
+    record.curvature = measure_curvature(product, lambda move: objective.value(x + move), end.gradient, sizes)

@@ -2,16 +2,14 @@
 
 import json
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import isfinite, isnan
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+from thalweg.diagnose.files import replacing
 from thalweg.diagnose.record import (
     MEASURES,
     MOST_SAMPLES,
@@ -25,16 +23,6 @@ from thalweg.diagnose.record import (
 
 FORMAT = "thalweg-run"
 VERSION = 1
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which takes the place of `path` only once it is complete."""
-    path = path.resolve()
-    with TemporaryDirectory(dir=path.parent, prefix=".thalweg-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
 
 
 def save(record: Record, name: str | PathLike[str]) -> None:

@@ -49,7 +49,9 @@ class Sampler:
         defaults = getattr(self._optimizer, "own_settings", {})
         record.groups += [optimizers.plain_settings(defaults | each) for each in groups[len(record.groups) :]]
         named = (
-            {id(each): (name, each) for name, each in self._model.named_parameters()} if self._model else {}
+            {id(each): (name, each) for name, each in self._model.named_parameters()}
+            if self._model is not None
+            else {}
         )
         group_of = {}
         for place, group in enumerate(groups):

@@ -18,6 +18,7 @@ from thalweg.lab.results import Result, ranked
 from thalweg.rules import suggest
 
 if TYPE_CHECKING:
+    from thalweg.diagnose import Diagnosis, Record
     from thalweg.lab.landscape import Landscape
 
 
@@ -63,6 +64,19 @@ class Comparison:
         from thalweg.lab.landscape import survey
 
         return survey(self.problem, self.results)
+
+    @cached_property
+    def diagnoses(self) -> "dict[str, Diagnosis]":
+        """For each method that lost, what went wrong, with the advice tried on a replay."""
+        from thalweg.lab.explaining import explain
+
+        return explain(self)
+
+    def record(self, name: str) -> "Record":
+        """One method's path as the record that `thalweg.watch` makes."""
+        from thalweg.lab.explaining import record_of
+
+        return record_of(self, self[name])
 
     def rerun(self, name: str, **settings: Any) -> Result:
         """Run one method again with changed settings, on the same seeds and for the same target.

@@ -10,6 +10,7 @@ import numpy as np
 
 from thalweg import __version__
 from thalweg.lab.problems.functions import StartedProblem
+from thalweg.lab.explaining import reasons
 from thalweg.lab.racing import BOTTOMLESS_LR
 from thalweg.lab.results import Result
 
@@ -97,7 +98,8 @@ def notes(comparison: "Comparison") -> list[str]:
         said.append("The function has no lower bound. Runs that left its local minimum count as diverged.")
     if edge := [each.name for each in results if each.is_at_edge and not standard.is_bottomless]:
         said.append(f"The best rate of {_listed(edge)} is the last one tried. More trials may improve it.")
-    return said + [caveat for result in results for caveat in _caveats(comparison, result)]
+    said += [caveat for result in results for caveat in _caveats(comparison, result)]
+    return said + reasons(comparison)
 
 
 def _caveats(comparison: "Comparison", result: Result) -> list[str]:

@@ -2,27 +2,16 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from thalweg.diagnose.files import replacing as replacing
 from thalweg.lab.reporting import plain, summary
 
 if TYPE_CHECKING:
     from thalweg.lab.comparison import Comparison
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which takes the place of `path` only once it is complete."""
-    path = path.resolve()
-    with TemporaryDirectory(dir=path.parent, prefix=".thalweg-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
 
 
 def _csv(comparison: "Comparison", path: Path) -> None:

@@ -30,7 +30,8 @@ def never_moves(run: Evidence) -> Finding | None:
             "complete. If they are meant to stay, set requires_grad=False."
         )
         return Finding("never-moves", summary, names, numbers, advice, {"add_parameters": names})
-    if numbers["share of the weights"] < 1 and (run.has_learned and numbers["share of the weights"] < 0.01):
+    # Pretrained models often carry a small head that the task does not use.
+    if run.has_learned() and numbers["share of the weights"] < 0.01:
         return None
     summary = "These tensors are in the optimizer, but had no gradient at any step that was sampled."
     advice = (

@@ -58,7 +58,7 @@ def eps_dominates(run: Evidence) -> Finding | None:
     # From the start, since every gradient is small once a run has converged.
     chosen = (is_damped[run.early].mean(axis=0) >= 0.5) & (is_damped[run.late].mean(axis=0) >= 0.5)
     # A few tensors, such as a bias before a normalisation, have no gradient but rounding error.
-    if not run.average(chosen * 1.0) >= 0.3 or run.has_learned:
+    if not run.average(chosen * 1.0) >= 0.3 or run.has_learned(0.5):
         return None
     usual, old = median(medians(gradient)[chosen]), run.own_settings[int(chosen.argmax())]
     if not usual > 0:
@@ -90,6 +90,6 @@ def lost_to_rounding(run: Evidence) -> Finding | None:
     if dtype in _NARROW:
         advice = f"{_WIDEN} Thalweg's optimizers need no such copy, since they round at random."
         return Finding("lost-to-rounding", summary, run.names(chosen), numbers, advice, {"dtype": "float32"})
-    if run.has_learned or not run.gradient_left > 0.5:
+    if run.has_learned() or not run.gradient_left > 0.5:
         return None
     return Finding("lost-to-rounding", summary, run.names(chosen), numbers, *run.new_lr(100))

@@ -60,7 +60,7 @@ def step_decayed(run: Evidence) -> Finding | None:
         )
     pace = run.overall("step") / run.rates
     left = median(pace[run.late]) / pace[0]
-    if optimizers.accumulates(run.settings) and left < 0.2 and run.is_steady and run.gradient_left > 0.4:
+    if optimizers.accumulates(run.settings) and left < 0.2 and run.heading > 0.8 and run.gradient_left > 0.4:
         summary = (
             f"The accumulator of squared gradients has shrunk the step to {left:.1%} of the first, and the "
             "run is still on the slope that it began on."

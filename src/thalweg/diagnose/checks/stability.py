@@ -1,7 +1,6 @@
 """Steps too long for the curvature: `unstable` and `needs-warmup`."""
 
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -14,91 +13,89 @@ from thalweg.diagnose.record import Array
 _START = 30
 
 
-class _Course(NamedTuple):
-    """The landmarks of a loss curve."""
-
-    first: float
-    peak: float
-    peak_step: int
-    best: float
-    last: float
-    spikes_at_start: bool
-    ends_high: bool
-    relapses: bool
-
-
 def instability(run: Evidence) -> Finding | None:
-    if len(run.losses) < 2 or not run.tensors or not len(run.steps):
+    losses = run.losses
+    if len(losses) < 2 or not run.tensors or not len(run.steps):
         return None
-    course = _course(run)
-    broke = run.record.breakdown is not None or run.record.losses[-1, 3] > 0
-    has_risen = course.spikes_at_start or course.ends_high or (broke and _ends_in_a_climb(run.losses))
-    has_recovered = course.last < course.first - 0.2 * abs(course.first) and not broke
+    first, last = float(losses[0]), median(losses[-max(len(losses) // 10, 1) :])
     sign = -1 if run.maximizes else 1
-    numbers = {"first loss": sign * course.first, "worst loss": sign * course.peak}
-    numbers |= {"at step": course.peak_step, "last loss": sign * course.last}
-    if has_risen and not has_recovered and (broke or course.ends_high or run.is_long_enough):
+    numbers = {"first loss": sign * first, "worst loss": sign * losses.max()}
+    numbers |= {"at step": int(run.loss_steps[losses.argmax()]), "last loss": sign * last}
+    broke = run.record.breakdown is not None or run.record.losses[-1, 3] > 0
+    has_recovered = last < first - 0.2 * abs(first) and not broke
+    margin = _margin(losses)
+    # A few losses say little about their noise.
+    ends_high = last > first + margin * (1 if len(losses) > 10 else 6) and losses[-2:].min() > first
+    climbed_into_nan = broke and losses[-1] > first + 10 * max(abs(first), abs(losses.min()))
+    has_spiked = _spikes_at_start(run, margin)
+    if ends_high or climbed_into_nan or (has_spiked and not has_recovered and _lasts(run, broke)):
         return _unstable(run, "The loss blew up and did not recover.", numbers)
-    if course.relapses:
-        numbers["best loss"] = sign * course.best
-        return _unstable(run, "The loss fell, then rose again and lost half of what it had gained.", numbers)
     if not run.is_long_enough:
         return None
+    if (best := _relapsed_from(losses, last)) is not None:
+        numbers["best loss"] = sign * best
+        return _unstable(run, "The loss fell, then rose again and lost half of what it had gained.", numbers)
     turn = median(run.average(run["turn"])[run.late])
     if turn < -0.95 and run.gradient_left > 0.5 and not has_recovered:
         numbers["cosine between steps"] = turn
         return _unstable(run, "Each step undoes the last, and the gradient is not shrinking.", numbers)
-    if course.spikes_at_start and has_recovered:
-        return _needs_warmup(run, course, numbers)
+    # A run that solved its problem has nothing to gain from a warm-up.
+    if has_recovered and not 0 <= last < 1e-6 * first and (has_spiked or _overshoots_at_start(run)):
+        return _needs_warmup(run, numbers)
     return None
 
 
-def _course(run: Evidence) -> _Course:
-    steps, losses = run.loss_steps, run.losses
-    first, ceiling = float(losses[0]), _ceiling(losses[0], losses[: 2 * _START])
-    at_start = steps <= steps[0] + max(_START, steps[-1] / 10)
-    # One bad batch raises one loss. Instability raises the next one too.
-    sustained = np.minimum(losses[1:], losses[:-1])
-    last = median(losses[-max(len(losses) // 10, 1) :])
-    smooth = median_filter(losses, max(len(losses) // 10, 1), mode="mirror")
-    best, noise = float(smooth.min()), _spread(np.diff(losses[len(losses) // 2 :]))
-    is_clear = run.is_long_enough and last > best + max(0.3 * abs(best), 2 * noise)
-    has_gained = best < first - 0.2 * abs(first)
-    return _Course(
-        first=first,
-        peak=float(losses.max()),
-        peak_step=int(steps[losses.argmax()]),
-        best=best,
-        last=last,
-        spikes_at_start=bool(
-            (sustained[at_start[1:]] > ceiling).any() or losses[at_start].max() > _far(first, ceiling)
-        ),
-        ends_high=bool(
-            last > ceiling and sustained[-1] > first and (len(losses) > 10 or last > _far(first, ceiling))
-        ),
-        relapses=bool(is_clear and has_gained and last > (best + median(losses[:5])) / 2),
-    )
+def _lasts(run: Evidence, broke: bool) -> bool:
+    """Whether a spike has had time to pass, or has been followed by NaN while the loss was still high."""
+    return bool(run.losses[-1] > run.losses[0]) if broke else run.is_long_enough
 
 
-def _ceiling(level: float, losses: Array) -> float:
-    """The loss that noise from batch to batch does not reach, if the true loss is `level`."""
-    if losses.min() > 0:
-        return float(level * max(1.5, np.exp(4 * _spread(np.diff(np.log(losses))))))
-    return level + max(abs(level), 8 * _spread(np.diff(losses)))
+def _margin(losses: Array) -> float:
+    """A rise above the first loss that is large, and that noise from batch to batch does not reach."""
+    start = losses[: 2 * _START]
+    if start.min() > 0:
+        return float(start[0] * max(0.5, np.expm1(4 * _noise(np.log(start)))))
+    return float(max(abs(start[0]), 8 * _noise(start)))
 
 
-def _far(level: float, ceiling: float) -> float:
-    return level + 6 * (ceiling - level)
+def _spikes_at_start(run: Evidence, margin: float) -> bool:
+    rises = run.losses - run.losses[0]
+    at_start = run.loss_steps <= run.loss_steps[0] + max(_START, run.loss_steps[-1] / 10)
+    # One bad batch raises one loss. Instability raises the next one too, or is seen in the steps.
+    is_sustained = (np.minimum(rises[1:], rises[:-1])[at_start[1:]] > margin).any()
+    return bool(is_sustained or (rises[:_START].max() > 6 * margin and _is_due_to_the_steps(run)))
 
 
-def _spread(differences: Array) -> float:
-    """The noise in a series, from its differences, unmoved by a trend or by a few jumps."""
+def _overshoots_at_start(run: Evidence) -> bool:
+    """A smaller spike, which can be told from noise only where the loss is quiet."""
+    start = run.losses[: 2 * _START]
+    # Adagrad's first step is its longest by design, and its accumulator then calms it.
+    if start.min() <= 0 or _noise(np.log(start)) > 0.5 or "initial_accumulator_value" in run.settings:
+        return False
+    rise = start[:_START].max() - start[0]
+    return bool(rise > max(0.15 * start[0], 5 * _noise(start)) and _is_due_to_the_steps(run))
+
+
+def _is_due_to_the_steps(run: Evidence) -> bool:
+    """Whether the weights had moved far enough, on that slope, to raise the loss as much as it rose."""
+    worst = int(run.losses[:_START].argmax())
+    at = int(np.abs(run.steps - run.loss_steps[worst]).argmin())
+    reach = run.overall("gradient")[at] * run.overall("distance")[max(at - 1, 0)] * run.sizes.sum()
+    return not reach < 2 * (run.losses[worst] - run.losses[0])
+
+
+def _relapsed_from(losses: Array, last: float) -> float | None:
+    """The best level that the loss held, if it has since given up half of its gain."""
+    best = float(median_filter(losses, max(len(losses) // 10, 1), mode="mirror").min())
+    first = min(losses[0], median(losses[:5]))
+    is_clear = last > best + max(0.3 * abs(best), 2 * _noise(losses[len(losses) // 2 :]))
+    return best if is_clear and best < first - 0.2 * abs(first) and last > (best + first) / 2 else None
+
+
+def _noise(series: Array) -> float:
+    """The standard deviation of a series about its trend, unmoved by a few jumps."""
+    differences = np.diff(series)
     return 1.05 * median(np.abs(differences - median(differences)))
-
-
-def _ends_in_a_climb(losses: Array) -> bool:
-    """Whether the last finite loss is far above all that the run began with."""
-    return bool(losses[-1] > losses[0] + 10 * max(abs(losses[0]), abs(losses.min())))
 
 
 def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding:
@@ -115,14 +112,13 @@ def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding
     return Finding("unstable", f"{symptom} {cause}", _most_shaken(run), numbers, *run.new_lr(factor))
 
 
-def _needs_warmup(run: Evidence, course: _Course, numbers: dict[str, float]) -> Finding:
-    summary = "The loss blew up in the first steps, and then the run settled and trained at the same rate."
+def _needs_warmup(run: Evidence, numbers: dict[str, float]) -> Finding:
+    tenth = run.record.steps / 10
     so_far = int(run.steps[np.argmax(run.rates >= 0.99 * np.fmax.reduce(run.rates))])
-    steps = 10 * ceil(
-        max(run.record.steps / 10, 3 * min(course.peak_step, run.record.steps / 10), 3 * so_far) / 10
-    )
-    if so_far > run.record.steps / 10:
+    if so_far > tenth:
         return _unstable(run, "The loss blew up in spite of the warm-up.", numbers)
+    steps = 10 * ceil(max(tenth, 3 * min(numbers["at step"], tenth), 3 * so_far) / 10)
+    summary = "The loss shot up in the first steps, and then the run settled and trained at the same rate."
     advice = f"Warm the rate up over {steps} steps, as with thalweg.optim.Warmup(optimizer, {steps})."
     return Finding("needs-warmup", summary, _most_shaken(run), numbers, advice, {"warmup_steps": steps})
 

@@ -1,0 +1,51 @@
+"""`thalweg diagnose`: what is wrong with a recorded run?"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from thalweg.cli.errors import plain_errors
+
+_PAGE_MARK = b"Made with Thalweg"
+
+
+def diagnose(
+    file: Annotated[
+        Path, typer.Argument(help="A record from thalweg.watch(..., file=...) or run.save(...).")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The page of curves to write; by default FILE with .html added.")
+    ] = None,
+    page: Annotated[bool, typer.Option(help="Whether to write the page.")] = True,
+) -> None:
+    """Say why a recorded run is slow, stuck or diverging, and write a page with its curves."""
+    from thalweg.diagnose import diagnosing, files, record_file
+
+    with plain_errors():
+        if not file.is_file():
+            raise FileNotFoundError(f"There is no file {file}.")
+        record = record_file.load(file)
+        diagnosis = diagnosing.diagnose(record)
+        typer.echo(diagnosis)
+        if page:
+            from thalweg.lab.page.diagnosis_page import diagnosis_page
+
+            path = _checked(out or file.with_name(f"{file.name}.html"))
+            with files.replacing(path) as draft:
+                draft.write_text(diagnosis_page(file.name, record, diagnosis), encoding="utf-8")
+            typer.echo(f"Saved {path}", err=True)
+
+
+def _checked(path: Path) -> Path:
+    """A page may replace an earlier page, but no other file."""
+    from thalweg.lab.saving import checked_path
+
+    if path.suffix.lower() != ".html":
+        raise ValueError(f"Cannot save {path}. End its name in .html.")
+    path = checked_path(path)
+    if path.exists() and _PAGE_MARK not in path.read_bytes():
+        raise FileExistsError(
+            f"{path} exists and is not a page from Thalweg. Choose another name with --out."
+        )
+    return path

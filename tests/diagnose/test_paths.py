@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import thalweg
+from thalweg.diagnose import watch_minimize
+from thalweg.diagnose.record import MEASURES
+
+VALLEY = "x^2 + 10y^2"
+
+
+def test_a_path_gives_the_same_record_as_watching_torch():
+    point = nn.ParameterDict({"x": torch.tensor(-200.0).double(), "y": torch.tensor(120.0).double()})
+    optimizer = torch.optim.Adam(point.parameters(), lr=0.9)
+    with thalweg.watch(optimizer, point) as run:
+        for _ in range(104):
+            optimizer.zero_grad()
+            (loss := point.x**2 + 10 * point.y**2).backward()
+            optimizer.step()
+            run.log(loss)
+    minimized = watch_minimize(VALLEY, [-200, 120], method="adam", options={"lr": 0.9, "maxiter": 104})
+    compared = thalweg.compare(VALLEY, (-200, 120), {"adam": "adam(lr=0.9)"}, steps=104, target=1.0)
+    count = len(run.record.samples)
+    for record in (minimized.record, compared.record("adam")):
+        assert record.tensors == run.record.tensors
+        np.testing.assert_allclose(record.losses[:104], run.record.losses)
+        for measure in MEASURES:
+            np.testing.assert_allclose(record.table(measure)[:count], run.record.table(measure), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "start", "method", "options", "kind"),
+    [
+        (VALLEY, [-200, 120], "adam", {"lr": 0.9}, "too-far"),
+        (VALLEY, [-200, 120], "sgd", {"lr": 0.11}, "unstable"),
+        (VALLEY, [-2, 1], "adagrad", {"lr": 0.01}, "step-decayed"),
+        (VALLEY, [-2, 1], "sgd", {"lr": 0.01, "schedule": lambda taken: 0.7**taken}, "step-decayed"),
+        (VALLEY, [-2, 1], "adam", {"lr": 0.1, "eps": 1e5}, "eps-dominates"),
+        ("x^2 + 10000y^2", [-2, 1], "sgd", {"lr": 9e-5}, "ill-conditioned"),
+        ("(x+y)^2 + 100000(x-y)^2", [-2, 1], "momentum", {"lr": 4e-6}, "ill-conditioned"),
+        ("x^2 + (y^2 - 1)^2", [1, 0], "sgd", {"lr": 0.01}, "saddle"),
+    ],
+)
+def test_minimize_is_diagnosed_and_the_advice_confirmed(formula, start, method, options, kind):
+    (finding,) = watch_minimize(formula, start, method=method, options={"maxiter": 300, **options}).diagnose()
+    assert finding.kind == kind
+    assert finding.proof.confirmed and finding.proof.after < finding.proof.before
+
+
+def test_a_solver_that_is_done_in_a_few_steps_is_not_too_short():
+    diagnosis = watch_minimize(lambda x: x @ x, np.arange(12.0)).diagnose()
+    assert not diagnosis and not diagnosis.too_short
+
+
+def test_compare_says_why_the_losers_lost():
+    methods = {"adam": "adam(lr=0.9)", "momentum": "momentum(lr=0.012)", "sgd": "sgd(lr=0.11)"}
+    comparison = thalweg.compare(VALLEY, (-200, 120), methods, steps=300)
+    assert {name: found[0].kind for name, found in comparison.diagnoses.items()} == {
+        "adam": "too-far",
+        "sgd": "unstable",
+    }
+    proof = comparison.diagnoses["adam"][0].proof
+    assert proof == (comparison["adam"].final, pytest.approx(comparison.rerun("adam", lr=9.0).final), True)
+    for text in (str(comparison), comparison.to_html()):
+        assert "Why adam lost (too-far)" in text and "Why sgd lost (unstable)" in text
+
+
+def test_compare_explains_a_loser_on_a_model(digits):
+    batches = list(zip(digits.images[:512].split(64), digits.labels[:512].split(64), strict=True))
+    methods = {"slow": "torch.optim.Adam(lr=1e-5)", "good": "torch.optim.Adam(lr=1e-2)"}
+    loss = nn.functional.cross_entropy
+    comparison = thalweg.compare(
+        digits.model(), methods=methods, loss=loss, batches=batches, steps=120, seeds=1
+    )
+    (finding,) = comparison.diagnoses["slow"]
+    assert finding.kind == "too-far" and finding.proof.confirmed

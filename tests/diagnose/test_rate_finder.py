@@ -1,0 +1,71 @@
+import copy
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+import thalweg
+from thalweg import optim
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
+def test_the_rate_trains_about_as_well_as_the_best_of_a_grid(digits, kind):
+    def final(lr):
+        model = digits.model()
+        digits.loop(model, kind(model.parameters(), lr=lr), 150)
+        return digits.loss(model).item()
+
+    model = digits.model()
+    found = thalweg.find_lr(
+        kind(model.parameters()), model, lambda rows: digits.loss(model, rows), torch.randint(1797, (20, 64))
+    )
+    assert final(found.lr) < min(map(final, [1e-3, 1e-2, 0.1, 1.0])) + 0.2
+    assert f"lr={found.lr:g}" in str(found) and len(found.rates) == len(found.losses)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, optim.AdamW])
+def test_training_goes_on_as_if_there_had_been_no_search(digits, kind, fails):
+    def train(searches):
+        random.seed(0), np.random.seed(0)
+        model = digits.model(0, nn.BatchNorm1d(48), nn.Dropout(0.1))
+        optimizer = kind(model.parameters(), lr=1e-4)
+        scheduler = optim.Warmup(optimizer, 8)
+        loader = DataLoader(range(640), 32, shuffle=True, generator=torch.Generator().manual_seed(0))
+        run, calls = thalweg.watch(optimizer, model), iter(range(1000))
+        digits.loop(model, optimizer, 3, scheduler=scheduler)
+        model[2].eval()
+
+        def loss(rows):
+            if fails and next(calls) == 40:
+                raise KeyboardInterrupt
+            return digits.loss(model, rows) + 0 * random.random() * np.random.rand()
+
+        if searches and fails:
+            with pytest.raises(KeyboardInterrupt):
+                thalweg.find_lr(optimizer, model, loss, loader)
+        elif searches:
+            thalweg.find_lr(optimizer, model, loss, loader)
+        gradients = copy.deepcopy([each.grad for each in model.parameters()])
+        digits.loop(model, optimizer, 3, scheduler=scheduler)
+        drawn = [random.random(), np.random.rand(), next(iter(loader)), run.record.steps]
+        return model.state_dict(), optimizer.state_dict()["state"], gradients, drawn
+
+    torch.testing.assert_close(train(True), train(False), rtol=0, atol=0)
+
+
+def test_a_search_that_cannot_succeed_says_why(digits):
+    model = digits.model()
+    optimizer = torch.optim.SGD(model.parameters())
+    with pytest.raises(ValueError, match="batches ran out"):
+        thalweg.find_lr(optimizer, model, lambda rows: digits.loss(model, rows), iter([slice(9)]))
+    with pytest.raises(ValueError, match="did not fall"):
+        thalweg.find_lr(
+            torch.optim.SGD(digits.model().parameters()), model, lambda _: digits.loss(model), [0], steps=20
+        )
+    with pytest.raises(ValueError, match="lowest < highest"):
+        thalweg.find_lr(optimizer, model, lambda _: digits.loss(model), [0], lowest=1, highest=0.1)
+    assert not optimizer.state and optimizer.param_groups[0]["lr"] == 1e-3
