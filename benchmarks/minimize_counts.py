@@ -82,7 +82,7 @@ def is_local_minimum(problem: SumOfSquares, x: np.ndarray) -> bool:
     curvatures, vectors = np.linalg.eigh(hessian * np.outer(units, units))
     slopes = vectors.T @ (problem.gradient(x) * units)
     to_gain = np.sum(slopes**2 / np.maximum(np.abs(curvatures), 1e-14)) / 2
-    return bool(curvatures[0] > -1e-7 and to_gain <= 1e-6 * problem.value(x))
+    return bool(curvatures[0] > -1e-7 and to_gain <= 1e-6 * problem.value(x) + 1e-16)
 
 
 def run_all(problems, method, is_solved, derivatives=True, factor=1) -> list[Run]:

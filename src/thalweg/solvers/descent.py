@@ -52,7 +52,7 @@ class Descent(Method):
             slope = float(point.gradient.dot(step))
         else:
             step, slope = proposal
-            if self.settles and tolerance.is_negligible(point, step, -slope / 2):
+            if self.settles and tolerance.is_negligible(point, step, -slope / 2, tolerance.head_start):
                 return None
         reached = self.search.along(self.objective, point, step, slope)
         if reached is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from thalweg.solvers import reasons
 from thalweg.solvers.objective import Objective, Point
-from thalweg.solvers.probe import Probe
+from thalweg.solvers.probe import DENSE_PROBE_LIMIT, Probe
 from thalweg.solvers.reasons import Reason
 from thalweg.solvers.stopping import Criteria, Tolerance, largest
 from thalweg.solvers.verdict import Examination, Verdict
@@ -74,6 +74,8 @@ def descend(
         return point, 0, reasons.not_finite("gradient")
 
     tolerance = Tolerance(objective, point.value)
+    if len(point.x) > DENSE_PROBE_LIMIT:
+        tolerance.head_start = 1.0
     previous, count, reason = None, 0, None
     while reason is None:
         outcome: Point | Reason | str | None = criteria and criteria.met(objective, previous, point)
@@ -87,7 +89,7 @@ def descend(
             if needs_gradient:
                 point = objective.complete(point)
             if count % 8 == 7:
-                reason = _runaway(objective, point, tolerance)
+                reason = _runaway(point, tolerance)
         elif isinstance(outcome, Reason):
             return point, count, outcome
         else:
@@ -98,7 +100,7 @@ def descend(
                 continue
             point = objective.complete(point)
             verdict = _judge(objective, point, tolerance, criteria, count, outcome)
-            reason = verdict.reason
+            reason, tolerance.head_start = verdict.reason, 1.0
             if spent and reason is None:
                 return point, count, _limit(limits, count, objective, method)
             if verdict.point is point or spent:
@@ -121,7 +123,7 @@ def _judge(
     count: int,
     accepted: str | None,
 ) -> Verdict:
-    if (reason := _runaway(objective, point, tolerance)) is not None:
+    if (reason := _runaway(point, tolerance)) is not None:
         return Verdict(point, reason)
     verdict = Examination(objective, point, tolerance, count, accepted).verdict()
     if verdict.reason is None:
@@ -141,12 +143,11 @@ def _judge(
     return verdict
 
 
-def _runaway(objective: Objective, point: Point, tolerance: Tolerance) -> Reason | None:
-    size = largest(point.x)
-    far = size > _RUNAWAY and size > _RUNAWAY * largest(objective.start)
+def _runaway(point: Point, tolerance: Tolerance) -> Reason | None:
+    far = tolerance.note(point) > _RUNAWAY and largest(point.x) > _RUNAWAY
     deep = point.value < -(_RUNAWAY**3) * max(abs(tolerance.first_value), 1.0)
     falling = point.value < tolerance.first_value
-    return reasons.unbounded(point.value, size) if (far and falling) or deep else None
+    return reasons.unbounded(point.value, largest(point.x)) if (far and falling) or deep else None
 
 
 def _limit(limits: Limits, count: int, objective: Objective, method: Method) -> Reason:

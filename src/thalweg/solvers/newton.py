@@ -5,13 +5,14 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from thalweg.solvers.compiled import compiled
 from thalweg.solvers.curvature import free_indices, hessian_matrix, hessian_product
 from thalweg.solvers.descent import Direction
 from thalweg.solvers.differences import Array
 from thalweg.solvers.krylov import newton_step
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.spectrum import Spectrum
-from thalweg.solvers.stopping import largest, relative_length
+from thalweg.solvers.stopping import largest
 
 
 class Newton(Direction):
@@ -26,17 +27,31 @@ class Newton(Direction):
         free = free_indices(point) if len(point.free) else self._everything
         if len(free) == 0:
             return None
-        gradient = point.gradient[free]
+        is_whole = len(free) == len(point.x)
+        gradient = point.gradient if is_whole else point.gradient[free]
         hessian, error = hessian_matrix(objective, point, free)
-        _, uphill, failed = dposv(hessian.T, gradient)
-        if failed or not math.isfinite(largest(uphill)):
-            spectrum = Spectrum(hessian, gradient, objective.scale(point.x)[free], error)
-            uphill = -spectrum.coefficients(gradient) @ spectrum.directions
-        step = np.zeros(len(point.x))
-        step[free] = -uphill
-        if failed:
-            step /= max(relative_length(step, point.x, objective.least_scale, 1.0), 1.0)
-        return step, float(point.gradient.dot(step))
+        factor, step, failed = dposv(hessian.T, -gradient)
+        if failed or _is_singular(hessian, factor):
+            scale = objective.scale(point.x)[free]
+            spectrum = Spectrum(hessian, gradient, scale, error)
+            # Where the model curves down it cannot be trusted far, least of all in its flattest directions.
+            stiffness = np.maximum(spectrum.stiffness, max(-spectrum.curvatures[0], 1e-12))
+            step = (spectrum.directions.dot(-gradient) / stiffness).dot(spectrum.directions)
+            step /= max(largest(step / scale), 1.0)
+        slope = float(gradient.dot(step))
+        if not is_whole:
+            step, reduced = np.zeros(len(point.x)), step
+            step[free] = reduced
+        return step, slope
+
+
+@compiled
+def _is_singular(hessian: Array, factor: Array) -> bool:
+    """Whether a pivot of the Cholesky factor is no more than rounding."""
+    singular = False
+    for i in range(len(hessian)):
+        singular |= not factor[i, i] ** 2 > 1e-15 * hessian[i, i]
+    return singular
 
 
 class NewtonCG(Direction):

@@ -1,17 +1,19 @@
 """A quadratic model of the function at a point that may be a minimum, and where that model is in doubt."""
 
-import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from thalweg.solvers.box import Mask
 from thalweg.solvers.compiled import compiled
 from thalweg.solvers.curvature import free_indices, has_matrix, hessian_matrix, hessian_product
 from thalweg.solvers.differences import Array
 from thalweg.solvers.krylov import Lanczos, newton_step
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.spectrum import Spectrum
+from thalweg.solvers.stopping import largest, relative_length
 
+DENSE_PROBE_LIMIT = 20
 _MOST_DOUBTS = 20
 
 
@@ -22,6 +24,8 @@ class Doubt(NamedTuple):
     curvature: float
     # False where the curvature is clearly positive, and only a second opinion is wanted.
     is_flat: bool
+    # Doubts that this one mixes, and that need no walk of their own if it proves level.
+    parts: tuple["Doubt", ...] = ()
 
 
 class Probe(Protocol):
@@ -31,10 +35,10 @@ class Probe(Protocol):
     """Newton's step."""
 
     def doubts(self) -> list[Doubt]:
-        """The directions whose curvature is negative, negligible or uncertain, the worst first."""
+        """The directions whose curvature is negative, negligible or uncertain."""
 
-    def correction(self, x: Array) -> Array | None:
-        """A move from a nearby `x` back to the floor of the valley, if the model knows one."""
+    def correction(self, gradient: Array) -> Array | None:
+        """Newton's step at a nearby point, in the directions that are not in doubt, if the model has it."""
 
     def describe(self) -> str:
         """What was measured, in words."""
@@ -42,7 +46,7 @@ class Probe(Protocol):
 
 def probe(objective: Objective, point: Point, iterations: int) -> Probe:
     """Measure the curvature. A run that took many iterations has earned a closer look."""
-    budget = min(max(20, iterations // 4), 300)
+    budget = min(max(DENSE_PROBE_LIMIT, iterations // 4), 300)
     count = int(point.free.sum()) if len(point.free) else len(point.x)
     if count <= budget or has_matrix(objective, point.x):
         return DenseProbe(objective, point)
@@ -53,50 +57,59 @@ class DenseProbe:
     """The whole Hessian of the free variables."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        self.objective, self.point = objective, point
+        self.point = point
         self.free = free = free_indices(point)
         self._scale, gradient = objective.scale(point.x)[free], point.gradient[free]
         hessian, error = hessian_matrix(objective, point, free)
-        self.spectrum = Spectrum(hessian, gradient, self._scale, error)
-        self._coefficients = self.spectrum.coefficients(gradient)
-        self.step = self._widen(self._coefficients.dot(self.spectrum.directions))
-        self._firm = np.empty(len(free), dtype=np.bool_)
-
-    def doubts(self) -> list[Doubt]:
-        spectrum = self.spectrum
-        rounding = self.objective.precision * abs(self.point.value)
-        doubted = _find_doubts(
+        self.spectrum = spectrum = Spectrum(hessian, gradient, self._scale, error)
+        coefficients = spectrum.coefficients(gradient)
+        self.step = self._widen(coefficients.dot(spectrum.directions))
+        self._flags = np.empty((3, len(free)), dtype=np.bool_)
+        self._firm = self._flags[0]
+        rounding = objective.precision * abs(point.value)
+        self._is_beyond_doubt = _classify(
+            hessian,
             spectrum.directions,
             spectrum.curvatures,
-            self._coefficients,
+            coefficients,
             self._scale,
-            10 * spectrum.error,
+            spectrum.error,
             rounding,
-            self._firm,
+            self._flags,
         )
-        if not len(doubted):
-            return []
-        doubts = [
-            Doubt(self._widen(spectrum.directions[k]), float(spectrum.curvatures[k]), not self._firm[k])
-            for k in doubted[:_MOST_DOUBTS]
-        ]
-        flat = spectrum.directions[~self._firm]
-        if len(flat) > 1:
-            # x y z is level along each axis and falls only between them.
-            flat = flat / np.abs(flat / self._scale).max(axis=1, keepdims=True)
-            mixtures = np.random.default_rng(0).standard_normal((6, len(flat))) @ flat
-            doubts += [Doubt(self._widen(mixture), 0.0, True) for mixture in mixtures]
-        return doubts
 
-    def correction(self, x: Array) -> Array | None:
-        if not self._firm.any():
-            return None
-        coefficients = self.spectrum.coefficients(self.objective.gradient(x)[self.free])
-        return self._widen((coefficients * self._firm) @ self.spectrum.directions)
+    def doubts(self) -> list[Doubt]:
+        if self._is_beyond_doubt:
+            return []
+        firm, unexplored, idle = self._flags
+        directions, curvatures = self.spectrum.directions, self.spectrum.curvatures
+
+        def along(chosen: Mask) -> list[Doubt]:
+            indices = np.flatnonzero(chosen)[:_MOST_DOUBTS]
+            return [Doubt(self._widen(directions[k]), float(curvatures[k]), not firm[k]) for k in indices]
+
+        negative = curvatures < -10 * self.spectrum.error
+        doubts = along(negative | (firm & unexplored))
+        # A variable that has saturated leaves its plateau along its own axis.
+        axes = np.flatnonzero(idle)[:_MOST_DOUBTS]
+        doubts += [Doubt(self._widen(self._scale * (np.arange(len(idle)) == i)), 0.0, True) for i in axes]
+        flat = ~firm & ~negative
+        if flat.sum() < 2:
+            return doubts + along(flat)
+        # x y z is level along each axis and falls only between them.
+        units = directions[flat] / np.abs(directions[flat] / self._scale).max(axis=1, keepdims=True)
+        mixtures = np.random.default_rng(0).standard_normal((12, len(units))) @ units
+        first, *others = (Doubt(self._widen(mixture), 0.0, True) for mixture in mixtures)
+        parts = along(flat) + (others if unexplored[flat].any() else [])
+        return [*doubts, first._replace(parts=tuple(parts))]
+
+    def correction(self, gradient: Array) -> Array | None:
+        coefficients = self.spectrum.coefficients(gradient[self.free])
+        return self._widen((coefficients * self._firm).dot(self.spectrum.directions))
 
     def describe(self) -> str:
         what = "the Hessian" if len(self.free) == len(self.point.x) else "the Hessian of the free variables"
-        if self._firm.all():
+        if self._is_beyond_doubt or self._firm.all():
             return f"{what} is positive definite"
         return f"{what} is nearly singular, but no lower value lies along its flat directions"
 
@@ -134,7 +147,7 @@ class KrylovProbe:
         self._is_flat = not lanczos.lowest > 1e-6 * lanczos.highest
         return [Doubt(lanczos.direction(), lanczos.lowest, True)] if self._is_flat else []
 
-    def correction(self, x: Array) -> None:
+    def correction(self, gradient: Array) -> None:
         return None
 
     def describe(self) -> str:
@@ -144,43 +157,45 @@ class KrylovProbe:
 
 def steepest_step(objective: Objective, point: Point) -> Array:
     """A step straight downhill, for when nothing is known of the curvature."""
-    return _steepest(point.free_gradient(), point.x)
+    return _steepest(point.free_gradient(), point.x, objective.least_scale)
 
 
 @compiled
-def _steepest(gradient: Array, x: Array) -> Array:
-    top = size = 0.0
-    for i in range(len(x)):
-        top, size = max(top, abs(gradient[i])), max(size, abs(x[i]))
-    length = 0.25 * size if size > 0 else 1.0
+def _steepest(gradient: Array, x: Array, least_scale: Array) -> Array:
+    """The length is half the size of the variables that move the most."""
+    top = largest(gradient)
     step = np.zeros(len(x))
     if top != 0:
+        size = squared = 0.0
         for i in range(len(x)):
-            step[i] = -length * (gradient[i] / top)
+            step[i] = -gradient[i] / top
+            size += step[i] ** 2 * max(abs(x[i]), least_scale[i])
+            squared += step[i] ** 2
+        for i in range(len(x)):
+            step[i] *= size / squared / 2
     return step
 
 
 @compiled
-def _find_doubts(
+def _classify(
+    hessian: Array,
     directions: Array,
     curvatures: Array,
     coefficients: Array,
     scale: Array,
     error: float,
     rounding: float,
-    firm: np.ndarray,
-) -> np.ndarray:
-    """The indices of the directions in doubt. Also fills in `firm`."""
-    doubted = np.empty(len(scale), dtype=np.intp)
-    count = 0
+    flags: Mask,
+) -> bool:
+    """Flag the directions that are firm, those unexplored, and the idle variables. True if all is well."""
+    is_beyond_doubt = True
     for k in range(len(scale)):
-        length = 0.0
-        for i in range(len(scale)):
-            length = max(length, abs(directions[k, i]) / scale[i])
+        length = relative_length(directions[k], scale, scale, 1.0)
         # Curvature counts only if it lifts the value above rounding within a hundredth of the scale.
-        firm[k] = curvatures[k] > error and math.sqrt(100 * rounding / curvatures[k]) * length < 1e-2
+        firm = curvatures[k] > error and curvatures[k] > 1e6 * rounding * length**2
         # With no slope at all, the run may have sat on an inflection, which differences show as curved.
-        if not firm[k] or abs(coefficients[k]) * length < 1e-15:
-            doubted[count] = k
-            count += 1
-    return doubted[:count]
+        unexplored = abs(coefficients[k]) * length < 1e-30
+        idle = not abs(hessian[k, k]) * scale[k] ** 2 > 1e6 * rounding
+        flags[0, k], flags[1, k], flags[2, k] = firm, unexplored, idle
+        is_beyond_doubt &= firm and not unexplored and not idle
+    return is_beyond_doubt

@@ -69,6 +69,15 @@ def levels_off(variable: int) -> Reason:
     )
 
 
+def drifting(variable: int) -> Reason:
+    return Reason(
+        "unbounded",
+        4,
+        f"No minimum was reached: variable {variable} keeps growing along a valley that falls ever more "
+        "slowly, so the lowest value seems to lie at infinity. Start elsewhere, set bounds or add a penalty.",
+    )
+
+
 def wrong_gradient(variable: int, given: float, measured: float) -> Reason:
     return Reason(
         "wrong gradient",

@@ -22,7 +22,7 @@ class Spectrum:
         self.directions: Array = vectors.T * self.units
         self.error = max(error, min(asymmetry, 1e-2))
         # Negative curvature is taken by its size, so that steps lead downhill and away from saddles.
-        self.stiffness: Array = np.maximum(np.abs(self.curvatures), self.error / 100)
+        self.stiffness: Array = np.maximum(np.abs(self.curvatures), max(self.error / 100, 1e-14))
 
     def coefficients(self, gradient: Array) -> Array:
         """Newton's step as a multiple of each direction."""

@@ -15,6 +15,9 @@ class Tolerance:
 
     def __init__(self, objective: Objective, first_value: float) -> None:
         self.objective, self.first_value = objective, first_value
+        # How early a method may hand over to the verdict, whose Newton steps gain the last digits sooner.
+        self.head_start = 500.0
+        self._growths: list[tuple[float, float]] = []
 
     def is_negligible(self, point: Point, step: Array, decrease: float, slack: float = 1.0) -> bool:
         """Whether a step from `point`, which lowers the value by `decrease`, changes nothing of interest.
@@ -30,9 +33,21 @@ class Tolerance:
         if relative_length(step, point.x, self.objective.least_scale, 1e-12) <= 1e-7 * slack:
             return True
         # A variable that tends to zero never settles relative to itself.
-        length = relative_length(step, point.x, self.objective.least_scale, 1.0) / slack
-        return (length <= 1e-5 and decrease <= 1e-11 * size) or (
-            length <= 1e-5 and decrease <= 1e-19 * gained
+        length = relative_length(step, point.x, self.objective.least_scale, 1.0)
+        return length <= 1e-5 * slack and decrease <= max(1e-11 * size, 1e-19 * gained)
+
+    def note(self, point: Point) -> float:
+        """Record a point on the way. Returns the most that any variable has grown since the start."""
+        growth = relative_length(point.x, self.objective.start, self.objective.least_scale, 1.0)
+        self._growths.append((growth, point.value))
+        return growth
+
+    def is_drifting(self, point: Point) -> bool:
+        """Whether a variable has grown huge, and its last doubling gained next to nothing."""
+        growth = self.note(point)
+        little = 1e-3 * min(abs(point.value), self.first_value - point.value)
+        return growth > 100 and any(
+            earlier <= growth / 2 and 0 < value - point.value <= little for earlier, value in self._growths
         )
 
 

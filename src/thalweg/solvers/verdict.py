@@ -16,6 +16,7 @@ from thalweg.solvers.walks import Walk, Walker
 
 # A method halts by its own estimate of the step; the measured one may be this much longer.
 _SLACK = 10.0
+_SETTLED = "a further step would change neither x nor the value"
 
 
 class Verdict(NamedTuple):
@@ -39,7 +40,7 @@ class Examination:
         self.objective, self.point, self.tolerance = objective, point, tolerance
         self.iterations, self.accepted = iterations, accepted
         self.walker = Walker(objective, point, 8 * objective.precision * abs(point.value))
-        self.noise_is_measured = self.met_undefined = self.has_risen = False
+        self.noise_is_measured = self.met_undefined = self.has_risen = self.was_level = False
 
     def verdict(self) -> Verdict:
         point = self.point
@@ -56,9 +57,13 @@ class Examination:
     def _examine(self) -> Verdict:
         objective, point, step = self.objective, self.point, self.probe.step
         decrease = -float(point.gradient.dot(step)) / 2
-        why = self.accepted
-        if why is None and self.tolerance.is_negligible(point, step, decrease, _SLACK):
-            why = "a further step would change neither x nor the value"
+        why, doubts = self.accepted, None
+        if why or self.tolerance.is_negligible(point, step, decrease, _SLACK + 2 * self.tolerance.head_start):
+            doubts = self.probe.doubts()
+            if not doubts and (found := self._finish(step, decrease)) is not None:
+                return found
+            if why is None and self.tolerance.is_negligible(point, step, decrease, _SLACK):
+                why = _SETTLED
         if why is None:
             reached = LineSearch().along(objective, point, step.copy(), -2 * decrease)
             if reached is not None and reached.value < point.value - max(self.walker.noise, decrease / 1e3):
@@ -71,22 +76,64 @@ class Examination:
             elif (found := self._wrong_gradient()) is not None:
                 return found
 
-        doubts = self.probe.doubts()
-        if any(doubt.is_flat for doubt in doubts):
+        doubts = self.probe.doubts() if doubts is None else doubts
+        is_flat = any(doubt.is_flat for doubt in doubts)
+        if is_flat:
             self._measure_noise()
+        if (found := self._walk_all([*doubts, self._along_step(step, decrease)])) is not None:
+            return found
+        if not self.has_risen:
+            return Verdict(point, reasons.FLAT)
+        if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point):
+            return Verdict(
+                point, reasons.drifting(int(np.argmax(np.abs(point.x) / objective.scale(objective.start))))
+            )
+        if why is None or self._is_too_rough():
+            return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
+        return Verdict(point, reasons.minimum(why, self.probe.describe()))
+
+    def _finish(self, step: Array, decrease: float) -> Verdict | None:
+        """Take Newton's steps with the Hessian just measured, if the function falls just as it predicts.
+
+        That agreement rules out an inflection, an asymptote and a wrong gradient, in one evaluation.
+        """
+        objective, point = self.objective, self.point
+        for count in range(6):
+            x = point.x + step
+            if objective.box is not None and objective.box.project(x):
+                break
+            value = objective.value(x)
+            if count == 0 and not abs(point.value - value - decrease) < 0.05 * decrease - self.walker.noise:
+                return None
+            if self.accepted is not None:
+                return Verdict(point, reasons.minimum(self.accepted, self.probe.describe()))
+            if not -math.inf < value <= point.value:
+                break
+            reached = objective.at(x, value)
+            following = self.probe.correction(reached.gradient)
+            remaining = decrease if following is None else -float(reached.gradient.dot(following)) / 2
+            if not math.isfinite(remaining) or not np.array_equal(reached.free, point.free):
+                break
+            following = step if following is None else following
+            if self.tolerance.is_negligible(reached, following, remaining, _SLACK):
+                return Verdict(reached, reasons.minimum(_SETTLED, self.probe.describe()))
+            point, step = reached, following
+            if not remaining < decrease / 10:
+                break
+            decrease = remaining
+        return None if point is self.point else Verdict(point)
+
+    def _walk_all(self, doubts: list[Doubt]) -> Verdict | None:
         plateau = None
-        for doubt in [*doubts, self._along_step(step, decrease)]:
-            found = self._walk_both_ways(doubt, 4.0 if doubt.direction is step else 0.0)
+        while doubts:
+            doubt = doubts.pop(0)
+            found = self._walk_both_ways(doubt)
             if found is not None and (found.reason is None or found.reason.name != "plateau"):
                 return found
             plateau = plateau or found
-        if plateau is not None:
-            return plateau
-        if not self.has_risen:
-            return Verdict(point, reasons.FLAT)
-        if why is None or self._is_too_rough():
-            return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
-        return Verdict(self._polished(step), reasons.minimum(why, self.probe.describe()))
+            if not self.was_level:
+                doubts[:0] = doubt.parts
+        return plateau
 
     def _along_step(self, step: Array, decrease: float) -> Doubt:
         """The step's own line, which shows an inflection, an asymptote or a gradient that is zero by mistake."""
@@ -96,14 +143,17 @@ class Examination:
         any_way = self.objective.scale(point.x) * np.cos(np.arange(len(step)))
         return Doubt(any_way * point.free if len(point.free) else any_way, 0.0, False)
 
-    def _walk_both_ways(self, doubt: Doubt, least_stride: float) -> Verdict | None:
+    def _walk_both_ways(self, doubt: Doubt) -> Verdict | None:
         walker, direction = self.walker, doubt.direction
         length = relative_length(direction, self.point.x, self.objective.least_scale, 1.0)
         if not 0 < length < math.inf:
             return None
         # Begin where the curvature should lift the value clear of the noise.
         visible = math.sqrt(20 * walker.noise / abs(doubt.curvature)) if doubt.curvature else 0.0
-        stride = min(max(visible, 1e-6 / length, least_stride), 1e-3 / length)
+        if doubt.is_flat:
+            stride = min(max(visible, 1e-5 / length), 1e-3 / length) if doubt.curvature < 0 else 1e-3 / length
+        else:
+            stride = min(max(visible, 1e-6 / length, 4.0 * (direction is self.probe.step)), 1e-2 / length)
         correction = self.probe.correction if doubt.is_flat else None
         ahead = walker.walk(direction, stride, correction)
         behind = walker.walk(-direction, stride, correction)
@@ -112,6 +162,7 @@ class Examination:
             best = min((walk.lowest for walk in lower if walk.lowest), key=lambda point: point.value)
             return self._wrong_gradient() or Verdict(best)
         ends = {ahead.end, behind.end}
+        self.was_level = ends == {"open"}
         self.met_undefined |= "undefined" in ends
         self.has_risen |= "rise" in ends
         if "open" not in ends or ends.isdisjoint(("rise", "undefined")):
@@ -175,14 +226,3 @@ class Examination:
             if not is_fixed and abs(given - measured) > error + 1e-2 * abs(measured):
                 return Verdict(point, reasons.wrong_gradient(i, given, measured))
         return None
-
-    def _polished(self, step: Array) -> Point:
-        """Newton's step is paid for, and usually doubles the correct digits."""
-        objective, point = self.objective, self.point
-        if self.accepted is not None or relative_length(step, point.x, objective.least_scale, 1.0) > 1e-3:
-            return point
-        x = point.x + step
-        if objective.box is not None:
-            objective.box.project(x)
-        value = objective.value(x)
-        return Point(x, value) if -math.inf < value < point.value else point

@@ -8,9 +8,10 @@ import numpy as np
 
 from thalweg.solvers.differences import Array
 from thalweg.solvers.objective import Objective, Point
+from thalweg.solvers.stopping import largest
 
 Correction = Callable[[Array], Array | None]
-_GROWTH = 6.0
+_GROWTH = 8.0
 
 
 class Walk(NamedTuple):
@@ -35,7 +36,7 @@ class Walker:
         """
         lowest, floor, inner = None, self.point.value, 0.0
         previous, farthest = self.point.x, math.inf
-        while 0 < stride <= farthest:
+        while 0 < stride < farthest:
             x = self.point.x + stride * direction
             if self.objective.box is not None and self.objective.box.project(x) and (x == previous).all():
                 return Walk("bound", lowest, inner, stride)
@@ -86,12 +87,12 @@ class Walker:
         return Point(x, self.objective.value(x))
 
     def _corrected(self, reached: Point, correction: Correction, floor: float) -> Point:
-        for _ in range(3):
-            move = correction(reached.x)
-            if move is None or not np.isfinite(move).all():
+        for _ in range(6):
+            move = correction(self.objective.gradient(reached.x, reached.value))
+            if move is None or not 0 < largest(move) < math.inf:
                 break
             corrected = self._inside(reached.x + move)
-            if not corrected.value - floor < (reached.value - floor) / 2:
+            if not corrected.value - floor < (reached.value - floor) / 4:
                 break
             reached = corrected
             if reached.value <= floor + self.noise:
