@@ -27,6 +27,7 @@ class Watcher:
         return self.run.diagnose(*args, **kwargs)
 
     def _begin(self, optimizer: Any, model: "torch.nn.Module", is_first_process: bool) -> None:
+        self._end()
         file = self._file if is_first_process else None
         self._run = Run(optimizer, model, self._every, file)
 

@@ -27,6 +27,8 @@ def diagnose(record: Record, replay: Replay | None = None) -> Diagnosis:
         if len(record.losses)
         else ["No loss was logged, so instability could not be seen. Call run.log(loss)."]
     )
+    if run.is_warming_up:
+        notes.append("The rate was still warming up, so the length of the steps was not judged.")
     if not (findings or too_short or record.converged or record.curvature):
         notes.append("The curvature was not measured, so saddles and narrow valleys were not looked for.")
     return Diagnosis(_headline(record, len(findings), too_short), tuple(findings), too_short, tuple(notes))

@@ -76,6 +76,11 @@ class Evidence:
         chosen = optimizers.number(self.settings, "max_lr", optimizers.number(self.settings, "initial_lr"))
         return chosen if 0.5 * chosen <= peak <= chosen else peak if peak >= 0 else np.nan
 
+    @property
+    def is_warming_up(self) -> bool:
+        """Whether the rate rose to the end, so that it has not been seen at its peak."""
+        return len(self.rates) > 1 and bool((np.diff(self.rates) > 0).all())
+
     @cached_property
     def heading(self) -> float:
         """How well the second half of the run keeps to the direction of what went before: 1 is a line."""

@@ -43,6 +43,11 @@ class Finding:
         plain = {name: each if isinstance(each, int) else float(each) for name, each in self.numbers.items()}
         object.__setattr__(self, "numbers", plain)
 
+    @property
+    def is_refuted(self) -> bool:
+        """Whether the change was tried and did not help."""
+        return self.proof is not None and not self.proof.confirmed
+
     def details(self) -> list[str]:
         """The lines under the summary."""
         numbers = "; ".join(f"{name} {_figure(value)}" for name, value in self.numbers.items())

@@ -19,7 +19,8 @@ class TrainerWatch(Watcher, TrainerCallback):  # type: ignore[misc,unused-ignore
         self._begin(kwargs["optimizer"], kwargs["model"], state.is_world_process_zero)
         self._has_losses = False
         # Trainer tells callbacks the loss only every `logging_steps`, and hides NaN from them.
-        self._hook = kwargs["model"].register_forward_hook(self._note_loss)
+        # A bound method would take the whole run into each deep copy of the model.
+        self._hook = kwargs["model"].register_forward_hook(lambda *call: self._note_loss(*call))
 
     def _note_loss(self, model: torch.nn.Module, inputs: Any, output: Any) -> None:
         loss = output.get("loss") if isinstance(output, Mapping) else None
@@ -32,6 +33,10 @@ class TrainerWatch(Watcher, TrainerCallback):  # type: ignore[misc,unused-ignore
             self.run.log(float(kwargs["logs"]["loss"]))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._hook.remove()
-        self._hook = None
         self._end()
+
+    def _end(self) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+        self._hook = None
+        super()._end()

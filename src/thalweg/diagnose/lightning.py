@@ -1,5 +1,6 @@
 """The callback for Lightning."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from lightning.pytorch import Callback
@@ -17,11 +18,15 @@ class LightningWatch(Watcher, Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._begin(trainer.optimizers[0], pl_module, trainer.is_global_zero)
 
-    def on_before_backward(self, trainer: Any, pl_module: Any, loss: Tensor) -> None:
-        # With several optimizers, a backward pass may be of another one's loss.
-        if len(trainer.optimizers) == 1:
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        self._step = self.run.steps + 1
+
+    # The loss that on_before_backward gets has been scaled for float16, so it is taken here.
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
+        if isinstance(loss, Tensor):
             # Lightning has divided the loss among the batches that it accumulates.
-            self.run.log(loss.detach() * trainer.accumulate_grad_batches)
+            self.run.log(loss.detach() * trainer.accumulate_grad_batches, self._step)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         self._end()

@@ -20,7 +20,7 @@ _LEAST_GAIN = 1e-3
 
 
 def prove(findings: Iterable[Finding], replay: Replay, maximize: bool = False) -> list[Finding]:
-    """The unchanged run is replayed too, so that both losses are measured in the same way."""
+    """The unchanged run is replayed too, so that both losses are measured alike. What fails goes last."""
     if not callable(replay):
         raise TypeError(f"replay must be a function that trains and returns the loss, not {replay!r}.")
     signature = inspect.signature(replay)
@@ -52,4 +52,4 @@ def prove(findings: Iterable[Finding], replay: Replay, maximize: bool = False) -
         old, new = ((-each if maximize else each) if isfinite(each) else inf for each in (loss(), after))
         return replace(finding, proof=Proof(loss(), after, new + _LEAST_GAIN * abs(new) < old))
 
-    return [tried(finding) for finding in findings]
+    return sorted(map(tried, findings), key=lambda finding: finding.is_refuted)

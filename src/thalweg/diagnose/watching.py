@@ -76,8 +76,11 @@ class Run:
         while self._hooks:
             self._hooks.pop().remove()
 
-    def log(self, loss: float | Tensor) -> None:
-        """Note the training loss, before or after the step. Several for one step are averaged."""
+    def log(self, loss: float | Tensor, step: int | None = None) -> None:
+        """Note the training loss, before or after the step. Several for one step are averaged.
+
+        `step` counts the watched steps from 1. It is needed only if calls come both before and after them.
+        """
         if not self._hooks:
             raise RuntimeError("This run is no longer watched. Call log inside the `with` block.")
         if isinstance(loss, Tensor):
@@ -89,9 +92,14 @@ class Run:
             loss = float(loss)
         if self._logs_before_step is None:
             self._logs_before_step = self._record.steps == 0
-        self._losses.append((self._record.steps + self._logs_before_step, loss))
+        self._losses.append((self.steps + self._logs_before_step if step is None else step, loss))
         if len(self._losses) >= _MOST_WAITING:
             self._flush()
+
+    @property
+    def steps(self) -> int:
+        """How many steps have been watched."""
+        return self._record.steps
 
     @property
     def record(self) -> Record:
@@ -170,6 +178,7 @@ class Run:
         self._sentinel.catch_up()
         if sample is not None:
             self._record.add_sample(sample)
+            self._record.curvature = None
             if not np.isfinite(sample.values["weight"]).all():
                 self._sentinel.scan(sample.step + 1)
         waiting, self._losses = self._losses, []

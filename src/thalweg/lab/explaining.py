@@ -4,11 +4,9 @@ from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from thalweg.diagnose.changes import changed_settings, noisy_start
 from thalweg.diagnose.diagnosing import diagnose
-from thalweg.diagnose.findings import Diagnosis, Finding
+from thalweg.diagnose.findings import Diagnosis
 from thalweg.diagnose.paths import add_curvature, record_path
 from thalweg.diagnose.record import Record
 from thalweg.lab.methods import as_method
@@ -82,13 +80,18 @@ def _replay(comparison: "Comparison", result: Result, steps: int, /, **change: A
 
 
 def reasons(comparison: "Comparison") -> list[str]:
-    """A short paragraph for each loser in which a fault was found."""
-    return [_reason(comparison[name], found[0]) for name, found in comparison.diagnoses.items() if found]
-
-
-def _reason(result: Result, finding: Finding) -> str:
-    said = f"Why {result.name} lost ({finding.kind}): {finding.summary}"
-    proof = finding.proof
-    if proof is not None and not proof.confirmed and np.isfinite(proof.before):
-        return f"{said} The usual cure does not help here. {finding.advice} {proof}"
-    return f"{said} {finding.advice} {proof or finding.untried}"
+    """A short paragraph for each loser, unless a replay has shown its finding to be no cause."""
+    said, unexplained, seen = [], [], set[str]()
+    for name, diagnosis in comparison.diagnoses.items():
+        if not diagnosis or diagnosis[0].is_refuted:
+            unexplained += [name] * (comparison[name].outcome != "reached" and not diagnosis.too_short)
+            continue
+        finding = diagnosis[0]
+        summary = "As above." if finding.kind in seen else finding.summary
+        seen.add(finding.kind)
+        said.append(
+            f"Why {name} lost ({finding.kind}): {summary} {finding.advice} {finding.proof or finding.untried}"
+        )
+    if unexplained:
+        said.append(f"For {', '.join(unexplained)}, no one change was found that would help.")
+    return said

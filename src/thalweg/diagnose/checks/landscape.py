@@ -3,6 +3,7 @@
 import numpy as np
 
 from thalweg.diagnose import optimizers
+from thalweg.diagnose.checks.pace import too_far
 from thalweg.diagnose.evidence import Evidence, median
 from thalweg.diagnose.findings import Finding
 
@@ -14,7 +15,7 @@ def saddle(run: Evidence) -> Finding | None:
     # A network's Hessian nearly always has a negative eigenvalue. At a saddle there is also no slope, and
     # far more to gain along that eigenvector than the run has been gaining.
     is_level = shape.gradient_norm**2 / -shape.lowest < 0.01 * shape.fall
-    if not (is_level and shape.fall > max(3 * _late_gain(run), 0.01 * _scale(run, shape.loss))):
+    if not (is_level and shape.fall > max(3 * _late_gain(run), 0.01 * abs(shape.loss))):
         return None
     summary = "The run has stalled at a saddle point: the gradient has vanished, but the loss curves down."
     numbers = {"gradient norm": shape.gradient_norm, "lowest eigenvalue": shape.lowest}
@@ -30,7 +31,7 @@ def ill_conditioned(run: Evidence) -> Finding | None:
     condition, to_go = shape.highest / shape.lowest, shape.slope / shape.lowest
     matters = shape.slope * to_go / 2 > 0.01 * abs(shape.loss)
     travelled = run.overall("distance")[-1] * np.sqrt(run.sizes.sum())
-    if not (condition > 300 and to_go > 0.05 * travelled and matters and not _is_far_from_the_limit(run)):
+    if not (condition > 50 and to_go > 0.05 * travelled and matters and not _is_far_from_the_limit(run)):
         return None
     summary = (
         f"The loss is a valley {condition:,.0f} times as curved across as along. The steep direction limits "
@@ -46,10 +47,10 @@ def ill_conditioned(run: Evidence) -> Finding | None:
 
 
 def _is_far_from_the_limit(run: Evidence) -> bool:
-    """Whether a rate ten times as high would be stable too, so that the valley is not what holds it back."""
+    """Whether there is room for a much higher rate, so that the valley is not what holds the run back."""
     shape = run.record.curvature
     if shape is None or not optimizers.is_plain_descent(run.settings):
-        return run.is_crawling
+        return too_far(run) is not None
     return bool(20 * run.lr * shape.highest < optimizers.stability_limit(run.settings))
 
 
@@ -57,12 +58,3 @@ def _late_gain(run: Evidence) -> float:
     """How far the loss fell in the last quarter of the run."""
     late = run.losses[run.loss_steps > 0.75 * run.record.steps]
     return max(median(late[: len(late) // 2]) - median(late[len(late) // 2 :]), 0.0) if len(late) > 1 else 0.0
-
-
-def _scale(run: Evidence, loss: float) -> float:
-    """The size of a fall that matters: all that the run has gained, or the loss if that is less."""
-    return (
-        abs(loss)
-        if not len(run.losses)
-        else min(max(run.losses[0] - loss, 0.1 * abs(loss)), max(abs(loss), 0.1 * abs(run.losses[0])))
-    )

@@ -12,11 +12,15 @@ _SPENT = 3e-3
 
 
 def too_far(run: Evidence) -> Finding | None:
+    # A gradient that keeps growing leads to no minimum, and a higher rate would be the wrong cure.
+    if run.is_warming_up or run.gradient_left > 5:
+        return None
     # Each sample's speed is a mean since the last one, so it is set against the higher of their rates.
     rates = np.fmax(run["lr"], np.concatenate([run["lr"][:1], run["lr"][:-1]]))
     pace = run["speed"] / rates
     if optimizers.is_normalised(run.settings) and "trust" not in run.settings:
-        at_bound = (pace > _AT_THE_BOUND) & (run["heading"] > 0.8)
+        # A healthy network also strides out at first, but its way bends as it learns.
+        at_bound = (pace > _AT_THE_BOUND) & (run["heading"] > (0.98 if run.has_learned() else 0.8))
         marching = run.average(at_bound * 1.0) >= 0.4
         share, steps = run.share_of_run(marching), int(run.spans[marching].sum())
         if share >= 0.2 and steps >= 1.5 * ENOUGH_STEPS:

@@ -32,9 +32,16 @@ def instability(run: Evidence) -> Finding | None:
         return _unstable(run, "The loss blew up and did not recover.", numbers)
     if not run.is_long_enough:
         return None
-    if (best := _relapsed_from(losses, last)) is not None:
+    # A loss that is not positive, such as a policy's, may come back towards zero as the run succeeds.
+    best = _relapsed_from(losses, last)
+    if best is not None and (
+        best >= 0 or run.overall("gradient")[-3:].min() > 5 * median(run.overall("gradient"))
+    ):
         numbers["best loss"] = sign * best
         return _unstable(run, "The loss fell, then rose again and lost half of what it had gained.", numbers)
+    if last > 0.95 * first > 0 and _was_thrown(run):
+        symptom = "The first steps threw the weights far from their start, and the loss has not fallen."
+        return _unstable(run, symptom, numbers)
     turn = median(run.average(run["turn"])[run.late])
     if turn < -0.95 and run.gradient_left > 0.5 and not has_recovered:
         numbers["cosine between steps"] = turn
@@ -82,6 +89,14 @@ def _is_due_to_the_steps(run: Evidence) -> bool:
     at = int(np.abs(run.steps - run.loss_steps[worst]).argmin())
     reach = run.overall("gradient")[at] * run.overall("distance")[max(at - 1, 0)] * run.sizes.sum()
     return not reach < 2 * (run.losses[worst] - run.losses[0])
+
+
+def _was_thrown(run: Evidence) -> bool:
+    """Steps as large as the weights can kill a network's units without raising its loss much."""
+    step, weight = run.overall("step"), run.overall("weight")[0]
+    has_random_start = step[0] < 0.9 * weight
+    is_violent = step[run.steps <= _START].max() > 0.1 * weight
+    return bool(has_random_start and is_violent and run.overall("distance")[-1] > 2 * weight)
 
 
 def _relapsed_from(losses: Array, last: float) -> float | None:
