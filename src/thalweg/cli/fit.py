@@ -1,0 +1,45 @@
+"""`thalweg fit`: a linear or logistic model of one column of a file."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from thalweg.cli import table_options as options
+from thalweg.cli.errors import plain_errors
+
+
+def fit(
+    file: Annotated[Path, typer.Argument(help="Delimited text such as CSV, or Parquet, or LIBSVM.")],
+    target: options.Target = None,
+    model: options.Model = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    separator: options.Separator = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    hold_out: Annotated[float, typer.Option(help="The share of rows kept for the score; 0 fits all.")] = 0.2,
+    seed: Annotated[int, typer.Option(help="Decides which rows are held out, and the folds.")] = 0,
+    save: Annotated[Path | None, typer.Option(help="Save the model as .json, for thalweg predict.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the path of penalties as .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Fit a linear or logistic model to a data file, and explain it."""
+    from thalweg.linear.tabular import fit_dataset
+
+    with plain_errors():
+        save = options.output_path(save, [".json"], file)
+        plot = options.output_path(plot, [".png", ".svg", ".pdf"], file)
+        dataset = options.dataset(file, target, model, ignore, categorical, separator, header, decimal)
+        result = fit_dataset(dataset, hold_out=hold_out, seed=seed)
+        typer.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else str(result))
+        if save:
+            options.save_text(save, result.model.to_json())
+        if plot:
+            from thalweg.lab.penalty_path import save_path
+
+            save_path(result, plot)
+            typer.echo(f"Saved {plot}", err=True)

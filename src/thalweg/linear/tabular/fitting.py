@@ -1,0 +1,116 @@
+"""Hold rows out, choose the penalty by cross-validation on the rest, fit, and score."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg.linear.arrays import Array, Matrix
+from thalweg.linear.tabular import report
+from thalweg.linear.tabular.dataset import Dataset
+from thalweg.linear.tabular.encoding import Encoding, learn_encoding
+from thalweg.linear.tabular.families import FAMILIES, fit_path, penalty_grid
+from thalweg.linear.tabular.model import TableModel
+from thalweg.linear.tabular.scores import held_out_scores, mean_loss
+
+_FOLDS = 5
+# With this many rows, one fold alone measures the error well enough.
+_MANY_ROWS = 200_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model with the evidence for it. Prints as a report."""
+
+    dataset: Dataset
+    model: TableModel
+    seed: int
+    fitted_rows: Array
+    held_rows: Array
+    scores: dict[str, float]
+    """On the held-out rows; empty if there are none."""
+    alphas: Array
+    path: Array
+    """Coefficients of the standardised columns: [penalty, output, term]."""
+    fold_losses: Array
+    """[fold, penalty]"""
+    chosen: int
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return report.as_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as data that JSON can hold."""
+        return report.as_dict(self)
+
+
+def fit_dataset(dataset: Dataset, *, hold_out: float = 0.2, seed: int = 0) -> Fit:
+    """The share `hold_out` of the rows is used for the score and for nothing else."""
+    family = FAMILIES[dataset.model]
+    rows, held = dataset.split(hold_out, seed)
+    encoding, X = _encode_rows(dataset, rows)
+    y = dataset.y[rows]
+    alphas = penalty_grid(family, X, y)
+    with warnings.catch_warnings():
+        # Only trouble at the chosen penalty matters, and the last fit shows that.
+        warnings.simplefilter("ignore")
+        folds = range(1 if len(rows) > _MANY_ROWS else min(_FOLDS, len(rows)))
+        losses = np.array([_fold_losses(dataset, rows, fold, alphas) for fold in folds])
+        chosen = int(losses.mean(axis=0).argmin())
+        path, _ = fit_path(family, X, y, alphas)
+    with warnings.catch_warnings(record=True) as troubles:
+        warnings.simplefilter("always")
+        (path[chosen],), (intercepts,) = fit_path(family, X, y, alphas[[chosen]])
+
+    centre, scale = encoding.scaling(dataset.features)
+    coefficients = path[chosen] / scale
+    model = TableModel(
+        family=dataset.model,
+        alpha=float(alphas[chosen]),
+        target=dataset.target,
+        classes=dataset.classes,
+        layout=dataset.layout,
+        has_header=dataset.has_header,
+        encoding=encoding,
+        coefficients=coefficients,
+        intercepts=intercepts - coefficients @ centre,
+    )
+    scores = {}
+    if len(held):
+        outputs = model.outputs(dataset.features.take(held))
+        scores = held_out_scores(outputs, dataset.y[held], y, family.classifies)
+    notes = [*dataset.notes, *report.encoding_notes(encoding, dataset.features)]
+    notes += dict.fromkeys(str(each.message) for each in troubles)
+    return Fit(dataset, model, seed, rows, held, scores, alphas, path, losses, chosen, notes)
+
+
+def _encode_rows(dataset: Dataset, rows: Array) -> tuple[Encoding, Matrix]:
+    """The encoding that these rows teach, and their standardised matrix."""
+    table = dataset.features.take(rows)
+    encoding = learn_encoding(table, dataset.categorical)
+    if not encoding.width:
+        why = " ".join(report.encoding_notes(encoding, table))
+        raise ValueError(f"{dataset.file} has no column that a model could use. {why}".strip())
+    return encoding, encoding.matrix(table)
+
+
+def _fold_losses(dataset: Dataset, rows: Array, fold: int, alphas: Array) -> list[float]:
+    """Rows are sorted by class, so taking every fifth gives each fold its share of each."""
+    family = FAMILIES[dataset.model]
+    train, test = np.delete(rows, np.s_[fold::_FOLDS]), rows[fold::_FOLDS]
+    table, y, truth = dataset.features.take(train), dataset.y[train], dataset.y[test]
+    if family.classifies:
+        # A class that this fold never fits would cost the same at every penalty.
+        test = test[np.isin(truth, y)]
+        truth = np.searchsorted(np.unique(y), dataset.y[test])
+    encoding = learn_encoding(table, dataset.categorical)
+    if encoding.width:
+        X, unseen = encoding.matrix(table), encoding.matrix(dataset.features.take(test))
+    else:
+        X, unseen = np.zeros((len(train), 1)), np.zeros((len(test), 1))
+    return [
+        mean_loss(unseen @ coef.T + intercept, truth, family.classifies)
+        for coef, intercept in zip(*fit_path(family, X, y, alphas), strict=True)
+    ]
