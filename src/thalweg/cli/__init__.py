@@ -4,7 +4,9 @@ import typer
 
 from thalweg.cli.compare import compare
 from thalweg.cli.diagnose import diagnose
+from thalweg.cli.fit import fit
 from thalweg.cli.minimize import minimize
+from thalweg.cli.predict import predict
 from thalweg.cli.speed import speed
 from thalweg.cli.stationary import stationary
 
@@ -20,5 +22,7 @@ def thalweg() -> None:
 app.command(context_settings={"ignore_unknown_options": True})(compare)
 app.command(context_settings={"ignore_unknown_options": True})(minimize)
 app.command(context_settings={"ignore_unknown_options": True})(stationary)
+app.command()(fit)
+app.command()(predict)
 app.command()(speed)
 app.command()(diagnose)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from thalweg.cli import table_options as options
 from thalweg.cli.errors import plain_errors
 
 _INTERRUPTED = 130
@@ -18,7 +19,7 @@ def compare(
     problem: Annotated[
         str,
         typer.Argument(
-            help='A formula such as "x^2 + 10y^2"; file.py:function; or valley, narrow-valley, '
+            help='A formula such as "x^2 + 10y^2"; a data file; file.py:function; or valley, narrow-valley, '
             "rotated-valley, saddle, rosenbrock, beale, himmelblau, rastrigin or noisy-valley."
         ),
     ],
@@ -42,11 +43,19 @@ def compare(
         typer.Option(help="Save as .html, .png, .svg, .pdf, .gif, .json, .csv or .txt. Repeatable."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    target: options.Target = None,
+    model: options.Model = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    separator: options.Separator = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Tune optimizers on a problem with equal budgets, and rank them."""
     from contextlib import nullcontext, redirect_stdout
 
     from thalweg.lab import comparison, saving
+    from thalweg.lab.problems import is_data_file
 
     with plain_errors():
         paths = [saving.checked_path(path) for path in out or []]
@@ -54,7 +63,16 @@ def compare(
         typed |= {"target": goal, "seeds": seeds, "seed": seed}
         # What the user's own code prints must not end up in the JSON.
         with redirect_stdout(sys.stderr), _processes(jobs) if jobs != 1 else nullcontext():
-            arguments = _arguments(problem, has_start=start is not None)
+            table = (target, model, ignore, categorical, separator, header, decimal)
+            if is_data_file(problem) or any(each is not None for each in table):
+                from thalweg.linear.tabular import fit_dataset
+
+                options.refuse_overwriting(paths, Path(problem))
+                arguments: dict[str, Any] = {
+                    "problem": fit_dataset(options.dataset(problem, *table), seed=seed or 0)
+                }
+            else:
+                arguments = _arguments(problem, has_start=start is not None)
             arguments |= {name: value for name, value in typed.items() if value is not None}
             result = comparison.compare(**arguments)
         typer.echo(saving.as_json(result) if as_json else str(result))

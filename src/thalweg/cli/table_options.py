@@ -68,9 +68,14 @@ def output_path(name: Path | None, suffixes: Sequence[str], *inputs: Path) -> Pa
     if name.suffix.lower() not in suffixes:
         raise ValueError(f"Cannot save {name}. End its name in {' or '.join(suffixes)}.")
     path = checked_path(name)
-    if any(path.resolve() == each.expanduser().resolve() for each in inputs):
-        raise ValueError(f"Cannot save {name}: it is being read. Choose another name.")
+    refuse_overwriting([path], *inputs)
     return path
+
+
+def refuse_overwriting(outputs: Sequence[Path], *inputs: Path) -> None:
+    for path in outputs:
+        if any(path.resolve() == each.expanduser().resolve() for each in inputs):
+            raise ValueError(f"Cannot save {path}: it is being read. Choose another name.")
 
 
 def save_text(path: Path, text: str) -> None:

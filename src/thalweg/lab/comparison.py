@@ -114,7 +114,7 @@ def compare(
     steps: int | None = None,
     trials: int | None = None,
     rates: Sequence[float] | None = None,
-    target: float | None = None,
+    target: float | str | None = None,
     seeds: int | None = None,
     seed: int = 0,
     gradient: Callable[..., Any] | None = None,
@@ -128,6 +128,7 @@ def compare(
     Args:
         problem: a formula, a built-in's name, a function of a vector (with `gradient` if known),
             or a torch model with `loss`, `batches` and, if there are any, `held_out` batches.
+            Or a data file, or a fit of one, to race on its linear or logistic model.
         start: where a formula or a function begins.
         methods: names such as "adam", "adam(eps=1e-6)" or "bfgs", rules, torch optimizer classes, or
             pairs (method, settings). A mapping gives them labels. One with an `lr` is not tuned.
@@ -135,13 +136,15 @@ def compare(
         trials: the learning rates that each method may try.
         rates: the rates to try first. Unless `trials` is larger, no others are tried.
         target: the value to reach; by default, nearly the best that any method finds.
+            For a data file, a string here is the column to predict.
         seeds: how many runs make one trial of a noisy problem. `seed` is the first.
         progress: whether to show a bar; by default, after two seconds. Ctrl-C returns what has finished.
 
     >>> compare("x^2 + 10y^2", (-200, 120), ["sgd(lr=0.08)"])["sgd(lr=0.08)"].steps
     36.0
     """
-    posed = as_problem(problem, start, gradient, loss=loss, batches=batches, held_out=held_out)
+    column, target = (target, None) if isinstance(target, str) else (None, target)
+    posed = as_problem(problem, start, gradient, column, loss=loss, batches=batches, held_out=held_out)
     chosen = as_methods(posed.methods if methods is None else methods)
     if not chosen:
         raise ValueError("methods is empty. Name at least one, or leave it out for the usual ones.")

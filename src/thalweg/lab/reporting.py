@@ -73,7 +73,7 @@ def notes(comparison: "Comparison") -> list[str]:
     """How the table was made, and anything that limits what it shows."""
     settings, problem, results = comparison.settings, comparison.problem, comparison.results
     standard = results[0].standard
-    said = []
+    said = list(problem.notes)
     if comparison.interrupted:
         left = f" Not run: {_listed(comparison.unfinished)}." if comparison.unfinished else ""
         said.append(f"Interrupted: these are the trials that had finished, so budgets may be unequal.{left}")

@@ -1,6 +1,8 @@
 """The kinds of problem that optimizers can be compared on."""
 
 from collections.abc import Callable
+from os import PathLike
+from os.path import isfile
 from typing import Any
 
 from thalweg.lab.problems.arrays import ArrayProblem
@@ -11,10 +13,26 @@ from thalweg.lab.problems.functions import FormulaProblem, FunctionProblem
 __all__ = ["BUILT_IN", "ArrayProblem", "FormulaProblem", "FunctionProblem", "Problem", "as_problem"]
 
 
+def is_data_file(given: Any) -> bool:
+    if isinstance(given, str) and given not in BUILT_IN and not given.endswith(".py"):
+        # Path.is_file would raise on a long formula.
+        return given.lower().endswith((".csv", ".tsv", ".parquet")) or isfile(given)  # noqa: PTH113
+    return isinstance(given, PathLike)
+
+
 def as_problem(
-    given: Any, start: Any = None, gradient: Callable[..., Any] | None = None, **training: Any
+    given: Any,
+    start: Any = None,
+    gradient: Callable[..., Any] | None = None,
+    column: str | None = None,
+    **training: Any,
 ) -> Problem:
-    """Read a formula, a built-in's name, a function, or a torch model with its `training` arguments."""
+    """Read a formula, a built-in's name, a function, a data file, or a torch model with its `training`."""
+    if column is not None or is_data_file(given) or hasattr(given, "fitted_rows"):
+        from thalweg.lab.problems.tables import TableProblem
+
+        _refuse("a data file", start=start, gradient=gradient, **training)
+        return TableProblem.of(given, column)
     if any(value is not None for value in training.values()) or hasattr(given, "named_parameters"):
         from thalweg.lab.problems.models import ModelProblem
 

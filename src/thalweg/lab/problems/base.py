@@ -25,6 +25,8 @@ class Problem(ABC):
     name: str
     variables: tuple[str, ...] = ()
     """Names for the axes, where there are one or two."""
+    notes: Sequence[str] = ()
+    """Sentences about the problem, shown under the results."""
     measure = "value"
     """What the judged number is called."""
     noisy = False

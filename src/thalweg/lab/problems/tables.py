@@ -1,6 +1,7 @@
 """The linear or logistic model that `thalweg fit` makes of a data file, as a problem to race on."""
 
 from math import ceil
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,11 @@ class TableProblem(ArrayProblem):
     @classmethod
     def of(cls, given: Any, target: str | None) -> "TableProblem":
         """From a `Fit`, or from a file and the column to predict."""
-        return cls(given if isinstance(given, Fit) else fit_dataset(load_dataset(given, target)))
+        if isinstance(given, str | PathLike):
+            return cls(fit_dataset(load_dataset(given, target)))
+        if target is not None:
+            raise ValueError(f'target="{target}" names a column, so the problem must be a data file.')
+        return cls(given)
 
     def values(self, points: Array) -> Array:
         return self._objectives(points) if self._held is None else self._losses(points, *self._held)
