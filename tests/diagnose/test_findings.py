@@ -266,3 +266,23 @@ def test_a_network_that_starts_at_zero_is_at_a_saddle():
     assert finding.kind == "saddle"
     assert finding.numbers["lowest eigenvalue"] == pytest.approx(np.linalg.eigvalsh(flat)[0], rel=1e-2)
     assert not any(each.any() for each in weights)
+
+
+@pytest.mark.parametrize("batch", [64, 1024])
+def test_adam_at_its_default_rate_is_not_too_far(digits, batch):
+    model = digits.model()
+    assert not digits.watched(model, torch.optim.Adam(model.parameters()), 300, batch=batch).diagnose()
+
+
+def test_a_higher_rate_is_not_advised_during_a_warm_up_or_on_a_bottomless_loss(digits, descend):
+    model = digits.model()
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    diagnosis = digits.watched(model, optimizer, 100, scheduler=optim.Warmup(optimizer, 10_000)).diagnose()
+    assert not diagnosis and "still warming up" in str(diagnosis)
+    assert not descend(lambda w: -valley(w), [1, 1], torch.optim.Adam, 300, lr=0.1)[0].diagnose()
+
+
+def test_steps_that_kill_the_network_are_unstable_though_the_loss_hardly_rises(digits):
+    model = digits.model()
+    (finding,) = digits.watched(model, torch.optim.SGD(model.parameters(), lr=2, momentum=0.9)).diagnose()
+    assert (finding.kind, finding.change) == ("unstable", {"lr": 0.2})

@@ -33,6 +33,7 @@ def test_a_path_gives_the_same_record_as_watching_torch():
     ("formula", "start", "method", "options", "kind"),
     [
         (VALLEY, [-200, 120], "adam", {"lr": 0.9}, "too-far"),
+        ("x^2 + 100y^2", [-200, 120], "adam", {"lr": 0.9}, "too-far"),
         (VALLEY, [-200, 120], "sgd", {"lr": 0.11}, "unstable"),
         (VALLEY, [-2, 1], "adagrad", {"lr": 0.01}, "step-decayed"),
         (VALLEY, [-2, 1], "sgd", {"lr": 0.01, "schedule": lambda taken: 0.7**taken}, "step-decayed"),

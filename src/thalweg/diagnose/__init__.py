@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from thalweg.diagnose.minimizing import watch_minimize as watch_minimize
     from thalweg.diagnose.record import Record as Record
     from thalweg.diagnose.record_file import load as load
+    from thalweg.diagnose.record_file import save as save
 
 # Names load on first use, so that reading a record needs neither torch nor a training framework.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "TrainerWatch": "hugging_face",
     "diagnose": "diagnosing",
     "load": "record_file",
+    "save": "record_file",
     "watch_minimize": "minimizing",
 }
 

@@ -44,7 +44,7 @@ class Evidence:
 
     def overall(self, measure: str) -> Array:
         """For each sample, the root mean square over all tensors that have the measure."""
-        return np.sqrt(self.average(self[measure] ** 2))
+        return np.asarray(self.average(self[measure] ** 2) ** 0.5)
 
     def average(self, table: Array) -> Any:
         """The mean over the last axis, with each tensor weighted by its size, leaving out NaN."""

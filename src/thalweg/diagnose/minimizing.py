@@ -44,7 +44,7 @@ class MinimizeRun:
     def _replay(self, **change: Any) -> float:
         if not change:
             return float(self.result.fun)
-        arguments = self._arguments | {"callback": None}
+        arguments: dict[str, Any] = {**self._arguments, "callback": None, "path": False}
         options = dict(arguments["options"] or {})
         if "method" in change:
             arguments |= {"method": change["method"], "options": {"maxiter": self.result.nit}}
@@ -66,7 +66,8 @@ def watch_minimize(*args: Any, **kwargs: Any) -> MinimizeRun:
     bound = inspect.signature(minimize).bind(*args, **kwargs)
     bound.apply_defaults()
     given = dict(bound.arguments)
-    result = minimize(**given | {"path": True})
+    given["path"] = True
+    result = minimize(**given)
     extra = given["args"] if isinstance(given["args"], tuple) else (given["args"],)
     derivatives = (given[name] for name in ("jac", "hess", "hessp", "bounds"))
     problem = read_problem(given["fun"], given["x0"], extra, *derivatives, Options(None))  # type: ignore[call-arg]

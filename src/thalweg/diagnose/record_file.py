@@ -103,7 +103,7 @@ def _read_header(path: Path, line: str) -> Record:
         )
     if header.get("version") != VERSION:
         raise ValueError(
-            f"{path} has format version {header.get('version')}, and this Thalweg reads version {VERSION}. "
+            f"{path} has format version {header.get('version')!r}, and this Thalweg reads version {VERSION}. "
             "Upgrade Thalweg."
         )
     return Record(str(header.get("optimizer")))

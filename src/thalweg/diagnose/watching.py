@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
@@ -45,7 +44,7 @@ class Run:
         optimizer = unwrapped(optimizer)
         if model is not None and not isinstance(model, torch.nn.Module):
             raise TypeError(f"model must be a torch module or None, not {type(model).__name__}.")
-        if not isinstance(every, Integral) or every < 1:
+        if not isinstance(every, int | np.integer) or every < 1:
             raise ValueError(f"every must be a whole number of steps, at least 1, not {every!r}.")
         self._record = Record(type(optimizer).__name__)
         self._model, self._every, self._next = model, every, 1
@@ -56,9 +55,10 @@ class Run:
         self._losses: list[tuple[int, float | Tensor]] = []
         self._logs_before_step: bool | None = None
         self._has_looked = False
+        # A compiled step must call these as they are, not trace them.
         self._hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
+            optimizer.register_step_pre_hook(torch.compiler.disable(self._before_step)),
+            optimizer.register_step_post_hook(torch.compiler.disable(self._after_step)),
         ]
 
     def __enter__(self) -> Self:
@@ -133,7 +133,6 @@ class Run:
         """Write the record for `thalweg diagnose`."""
         record_file.save(self.record, path)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _before_step(
         self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -160,7 +159,6 @@ class Run:
             self._sampler.before_step(number == self._next)
         self._sentinel.before_step(number)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_step(self, *_: Any) -> None:
         # A subclass that calls its parent's step may run the hooks twice.
         if not self._has_looked:

@@ -35,7 +35,7 @@ function drawInside() {
     const positive = values.filter((value) => value > 0);
     const log = lines.every((line) => line.y.some((value) => value > 0)) && Math.max(...positive) > 20 * Math.min(...positive);
     const y = { label, log, rangemode: "tozero" };
-    return lineChart(byId("inner").children[at], lines, { x: STEP_AXIS, y, empty: "Not kept by this optimizer." });
+    return lineChart(byId("inner").children[at], lines, { x: STEP_AXIS, y });
   }));
 }
 

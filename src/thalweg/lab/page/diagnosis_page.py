@@ -30,13 +30,16 @@ def diagnosis_page(title: str, record: Record, diagnosis: Diagnosis) -> str:
         notes=notes_html(diagnosis.notes),
     )
     steps, losses = record.loss_curve()
+    tables = [(label, record.table(name)) for name, label in _CHARTS.items()]
     data = {
         "loss": {"x": steps, "y": losses},
         "steps": [sample.step for sample in record.samples],
         "tensors": [each.name for each in record.tensors],
         "sizes": [each.size for each in record.tensors],
         "suspects": diagnosis[0].tensors if diagnosis else [],
-        "charts": [{"label": label, "curves": record.table(name).T} for name, label in _CHARTS.items()],
+        "charts": [
+            {"label": label, "curves": table.T} for label, table in tables if np.isfinite(table).any()
+        ],
         "colours": style.COLOURS,
     }
     return build_page(title, body, data, [asset("diagnosis.js")])
