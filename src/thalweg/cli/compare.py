@@ -59,7 +59,12 @@ def compare(
 
     with plain_errors():
         paths = [saving.checked_path(path) for path in out or []]
-        typed = {"start": _numbers(start), "methods": _methods(method), "steps": steps, "trials": trials}
+        typed: dict[str, Any] = {
+            "start": _numbers(start),
+            "methods": _methods(method),
+            "steps": steps,
+            "trials": trials,
+        }
         typed |= {"target": goal, "seeds": seeds, "seed": seed}
         # What the user's own code prints must not end up in the JSON.
         with redirect_stdout(sys.stderr), _processes(jobs) if jobs != 1 else nullcontext():
@@ -117,7 +122,7 @@ def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
     import inspect
 
     from thalweg.lab.comparison import compare
-    from thalweg.rules import suggest
+    from thalweg.rules.language import suggest
 
     if problem.endswith(".py"):
         raise ValueError(f"Name the function too, as in {problem}:function.")

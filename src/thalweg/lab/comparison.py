@@ -15,7 +15,7 @@ from thalweg.lab.problems import Problem, as_problem
 from thalweg.lab.progress import progress_bar
 from thalweg.lab.racing import Race, Settings
 from thalweg.lab.results import Result, ranked
-from thalweg.rules import suggest
+from thalweg.rules.language import suggest
 
 if TYPE_CHECKING:
     from thalweg.diagnose import Diagnosis, Record

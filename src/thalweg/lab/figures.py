@@ -19,7 +19,7 @@ from thalweg.lab.drawing import draw_ground, draw_surface, finish, line_style, n
 from thalweg.lab.results import Result
 from thalweg.lab.runs import Array
 from thalweg.lab.saving import replacing
-from thalweg.lab.style import COLOURS, featured, loss_axis, styles
+from thalweg.lab.style import COLOURS, featured, loss_axis, style
 
 if TYPE_CHECKING:
     from thalweg.lab.comparison import Comparison
@@ -29,8 +29,7 @@ Names = Sequence[str] | None
 
 def _drawn(comparison: "Comparison", methods: Names) -> list[tuple[Result, dict[str, Any]]]:
     results = featured(comparison.results) if methods is None else [comparison[name] for name in methods]
-    looks = styles(comparison.results)
-    return [(each, {**line_style(looks[each.name]), "label": verbatim(each.name)}) for each in results]
+    return [(each, {**line_style(style(i)), "label": verbatim(each.name)}) for i, each in enumerate(results)]
 
 
 def plot_paths(comparison: "Comparison", ax: Any = None, methods: Names = None) -> Any:
@@ -184,7 +183,7 @@ def save_animation(
     ax = ax or Figure((6.4, 4.6), dpi=90, layout="constrained").add_subplot()
     cut = (_paths_on_surface if ax.name == "3d" else _paths_on_ground)(comparison, ax, methods)
     figure = ax.get_figure(root=True)
-    canvas = FigureCanvasAgg(figure)
+    canvas: Any = FigureCanvasAgg(figure)
     last = max(each.evaluations or each.runs[0].evaluations[-1] for each, _ in _drawn(comparison, methods))
     pictures = []
     # Most happens early, so the pace quickens.

@@ -45,6 +45,10 @@ def set_standard(problem: Problem, trials: Sequence[Trial], target: float | None
     It is the same for every method, and moves with any offset or scale of the function.
     """
     first = fmean(trial.first for trial in trials)
+    if target is not None and target >= first:
+        raise ValueError(
+            f"The {problem.measure} is already {first:.6g} at the start. Set a lower target than {target:g}."
+        )
     scale, floor = max(abs(first), 1.0), -inf
     if any(trial.lowest < first - _BOTTOMLESS * scale for trial in trials):
         trials = [

@@ -74,7 +74,7 @@ def survey(problem: Problem, results: Sequence[Result]) -> Landscape:
     labels = problem.variables or ("first parameter", "second parameter")
 
     if framed[0].shape[1] == 1:
-        x = np.linspace(*_frame(framed)[0], 8 * count)
+        x = _axes(framed, 8 * count)[0]
         heights = problem.surface(x[:, None])
         paths = {each.name: np.column_stack([paths[each.name], each.runs[0].values]) for each in recorded}
         seen = np.append([] if heights is None else heights, recorded[0].reported.first)
@@ -82,7 +82,7 @@ def survey(problem: Problem, results: Sequence[Result]) -> Landscape:
         y = np.array([low, high]) + np.array([-0.06, 0.06]) * (high - low or 1.0)
         return _with_landmarks(Landscape((labels[0], problem.measure), x, y, heights, paths, []), problem)
     if framed[0].shape[1] == 2:
-        x, y = (np.linspace(*ends, count) for ends in _frame(framed))
+        x, y = _axes(framed, count)
         heights = problem.surface(np.stack(np.meshgrid(x, y), axis=-1))
         return _with_landmarks(Landscape((labels[0], labels[1]), x, y, heights, paths, []), problem)
     return _projected(problem, paths, framed, min(count, 41))
@@ -95,11 +95,11 @@ def _projected(problem: Problem, paths: dict[str, Array], framed: list[Array], c
     _, singular, directions = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     plane, origin = np.resize(directions, (2, points.shape[1])), framed[0][-1]
     shares = np.resize(singular**2 / (np.sum(singular**2) or 1.0), 2)
-    x, y = (np.linspace(*ends, count) for ends in _frame([(path - origin) @ plane.T for path in framed]))
+    x, y = _axes([(path - origin) @ plane.T for path in framed], count)
     heights = problem.surface(origin + np.stack(np.meshgrid(x, y), axis=-1) @ plane)
     with np.errstate(all="ignore"):
         flat = {name: (path - origin) @ plane.T for name, path in paths.items()}
-    note = f"The paths are projected on their two main directions, which capture {shares.sum():.1%} of their variance."
+    note = f"Projected on the paths' two main directions, which capture {shares.sum():.1%} of their variance."
     if heights is not None:
         note += " The ground is the slice through the end of the best path; the others may lie off it."
     labels = (f"first direction ({shares[0]:.0%})", f"second direction ({shares[1]:.0%})")
@@ -113,8 +113,8 @@ def _by_distance(path: Array, count: int) -> Array:
     return np.searchsorted(travelled, np.linspace(0, travelled[-1], count)).clip(max=len(path) - 1)
 
 
-def _frame(paths: list[Array]) -> Array:
-    """[axis, (low, high)]. It holds the start and the ends, but not every wild excursion between them."""
+def _axes(paths: list[Array], count: int) -> Array:
+    """The grid along each axis. It holds the start and the ends, but not every wild excursion."""
     ends = np.concatenate([path[[0, -1]] for path in paths])
     points = np.concatenate(paths)
     reach = 0.6 * np.ptp(ends, axis=0).max() or np.inf
@@ -125,7 +125,7 @@ def _frame(paths: list[Array]) -> Array:
     if len(span) == 2 and span.max() < 8 * span.min():
         # Equal scales keep angles true, unless the variables differ too much in size for that.
         span = max(span[0] / _ASPECT, span[1]) * np.array([_ASPECT, 1.0])
-    return np.column_stack([centre - span / 2, centre + span / 2])
+    return np.array(np.linspace(centre - span / 2, centre + span / 2, count, axis=1))
 
 
 def _with_landmarks(landscape: Landscape, problem: Problem) -> Landscape:

@@ -10,7 +10,8 @@ from numbers import Real
 from typing import Any, Literal
 
 from thalweg.plan.trace import trace
-from thalweg.rules import RULES, Rule, suggest
+from thalweg.rules import RULES, Rule
+from thalweg.rules.language import suggest
 
 _TORCH_PREFIX = "torch.optim."
 
@@ -110,7 +111,7 @@ def as_method(given: Any) -> Method:
     if isinstance(algorithm, str):
         name, typed = _split_call(algorithm)
         name, algorithm = _find(name)
-        settings = {**typed, **settings}
+        settings = typed | dict(settings)
     elif isinstance(algorithm, Rule):
         name = algorithm.name
     elif isinstance(algorithm, type) and hasattr(algorithm, "step"):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg import __version__
-from thalweg.lab.problems.functions import StartedProblem
 from thalweg.lab.explaining import reasons
+from thalweg.lab.problems.functions import StartedProblem
 from thalweg.lab.racing import BOTTOMLESS_LR
 from thalweg.lab.results import Result
 
@@ -91,8 +91,10 @@ def notes(comparison: "Comparison") -> list[str]:
     said.append(goal)
     if problem.noisy:
         said.append(
-            f"Ranked by final {problem.measure}: the mean ± standard deviation over seeds {list(settings.seeds)}, "
-            f"after tuning on seeds {list(settings.tuning_seeds)}. Methods that the seeds cannot tell apart share a rank."
+            f"Ranked by final {problem.measure}: the mean ± standard deviation over seeds "
+            f"{list(settings.seeds)}, "
+            f"after tuning on seeds {list(settings.tuning_seeds)}. "
+            f"Methods that the seeds cannot tell apart share a rank."
         )
     if isfinite(standard.floor):
         said.append("The function has no lower bound. Runs that left its local minimum count as diverged.")

@@ -11,6 +11,8 @@ from thalweg.lab.methods import Method
 
 Array: TypeAlias = NDArray[Any]
 
+_LEAST_STAY = 10
+
 
 class Job(NamedTuple):
     """One run to make. A solver has no `lr`."""
@@ -45,13 +47,19 @@ class Run:
         return float((tail / len(tail)).sum())
 
     def arrival(self, target: float, noisy: bool) -> int | None:
-        """The index from which the run is at the target. Passing through it by luck does not count."""
-        if not self.final(noisy) <= target:
-            return None
+        """The index at which the run reaches the target, provided that it also ends there.
+
+        Without noise it must stay as long again as it took, so passing through does not count. It need
+        not stay for ever: Adam's brief bursts would then make it look slower, the longer it ran.
+        """
+        final, is_there = self.final(noisy), self.values <= target
         if noisy:
-            return int(np.argmax(self.values <= max(target, self.values.min())))
-        above = np.flatnonzero(self.values > target)
-        return int(above[-1]) + 1 if len(above) else 0
+            return int(is_there.argmax()) if final <= target else None
+        if final == np.inf or not (is_there[-1] or is_there[self.steps >= 0.9 * self.steps[-1]].mean() > 0.5):
+            return None
+        next_away = np.minimum.accumulate(np.where(is_there, np.inf, self.steps)[::-1])[::-1]
+        stays = next_away > 2 * self.steps + _LEAST_STAY
+        return int(stays.argmax()) if stays.any() else None
 
 
 @dataclass(eq=False)

@@ -106,7 +106,7 @@ def _inner(optimizer: Any, parameters: list[torch.Tensor]) -> dict[str, Array]:
 
 
 def _norm(tensors: list[torch.Tensor]) -> Array:
-    return np.linalg.norm([float(each.float().norm()) for each in tensors], keepdims=True)
+    return np.array([np.linalg.norm([float(each.float().norm()) for each in tensors])])
 
 
 def flatten(tensors: Iterable[torch.Tensor]) -> Array:

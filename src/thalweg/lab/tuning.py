@@ -8,7 +8,7 @@ import numpy as np
 from thalweg.lab.judging import Standard
 from thalweg.lab.runs import Trial
 
-_LATER_ROUNDS = 4
+_LATER_ROUNDS = 8
 _EXTREME_EXPONENT = 100
 _FINEST_DECADES = 0.015
 _CLOSE_DECADES = 0.13
@@ -40,8 +40,7 @@ def next_rates(trials: Sequence[Trial], standard: Standard, count: int) -> list[
     order = _best_first(trials, standard)
     if order[0] in (0, len(trials) - 1) and abs(exponents[order[0]]) < _EXTREME_EXPONENT:
         # Strides grow with the grid, so that a badly scaled problem is reached in few rounds.
-        reach = max(count, np.ptp(exponents) / 2)
-        beyond = np.arange(1, count + 1) * reach / count
+        beyond = max(1, np.ptp(exponents) / 3) * np.arange(1, count + 1) ** 2 / count
         return _rates(exponents[order[0]] + (-beyond if order[0] == 0 else beyond))
     places = np.argsort(order)
     widths = np.diff(exponents)

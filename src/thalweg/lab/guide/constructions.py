@@ -48,7 +48,8 @@ def turned_valley() -> Finding:
     )
     return finding(
         f"With curvatures 1 and 10⁴ and tuned rates, Adam takes {count(adam_along)} steps along the axes and "
-        f"{count(adam_turned)} when turned by 45°. Momentum (0.96) takes {count(ball_along)} and {count(ball_turned)}.",
+        f"{count(adam_turned)} when turned by 45°. "
+        f"Momentum (0.96) takes {count(ball_along)} and {count(ball_turned)}.",
         adam_along < ball_along and adam_turned > ball_turned,
     )
 
@@ -92,7 +93,8 @@ def memorised_labels() -> Finding:
         errors[method] = np.mean(np.sign(shared @ weights[:3]) != labels)
         residuals.append(result.final)
     return finding(
-        f"Both fit the training points, to a loss of {max(residuals):.0e} or less. On new points Adam errs on "
+        f"Both fit the training points, to a loss of {max(residuals):.0e} or less. "
+        f"On new points Adam errs on "
         f"{errors['adam']:.0%} and momentum on {errors['momentum']:.0%}.",
         errors["adam"] > errors["momentum"],
     )
@@ -107,7 +109,8 @@ def leaves_the_minimum() -> Finding:
     closest = int(np.argmin(distances))
     later = np.array(distances[closest:])
     return finding(
-        f"On x²/2 from 1 with lr 0.01, it is within {later[0]:.0e} of the minimum at step {closest + 1:,}, and "
+        f"On x²/2 from 1 with lr 0.01, it is within {later[0]:.0e} of the minimum at step "
+        f"{closest + 1:,}, and "
         f"back at {later.max():.0e} by step {closest + 1 + int(later.argmax()):,}.",
         later[0] < 1e-12 and later.max() > 1e-5,
     )

@@ -14,7 +14,7 @@ from thalweg.lab.style import COLOURS
 from thalweg.solvers.formulas import parse_formula
 
 
-def _ground(text: str, x: Array, y: Array) -> Landscape:
+def ground_of(text: str, x: Array, y: Array) -> Landscape:
     return Landscape(("x", "y"), x, y, parse_formula(text).value(np.stack(np.meshgrid(x, y), -1)), {}, [])
 
 
@@ -25,12 +25,12 @@ def _arrow(ax: Any, tail: Any, head: Any, colour: str, **look: Any) -> None:
 
 def surface_and_field() -> Figure:
     text = "x^2/10 + y^2"
-    ground = _ground(text, np.linspace(-10, 10, 61), np.linspace(-5, 5, 61))
+    ground = ground_of(text, np.linspace(-10, 10, 61), np.linspace(-5, 5, 61))
     figure = Figure((10, 4.2), layout="constrained")
     left, right = figure.add_subplot(121, projection="3d"), figure.add_subplot(122)
     left.contour(ground.x, ground.y, ground.heights, 10, offset=-25, colors=COLOURS[0], linewidths=0.7)
     draw_surface(ground, left, "value")
-    left.set(zlim=(-25, 35), zticks=[0, 15, 30], title="x²/10 + y² above its contours")
+    left.set(zlim=(-25, 35), yticks=[-4, 0, 4], zticks=[0, 15, 30], title="x²/10 + y² above its contours")
     left.view_init(elev=22, azim=-62)
     draw_ground(ground, right)
     points = np.stack(np.meshgrid(np.linspace(-9, 9, 13), np.linspace(-4.4, 4.4, 9)), -1).reshape(-1, 2)
@@ -48,9 +48,9 @@ def momentum_steps() -> Figure:
         "nesterov_lookahead": "Nesterov: the gradient where it is heading",
     }
     for ax, (method, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        before, now, after = path_of(VALLEY, FAR, method, 3, lr=0.02)[1:]
+        before, now, after = path_of(VALLEY, FAR, method, 3, lr=0.012)[1:]
         ahead = now + 0.9 * (now - before)
-        draw_ground(_ground(VALLEY, np.linspace(-230, -100, 60), np.linspace(-80, 90, 60)), ax)
+        draw_ground(ground_of(VALLEY, np.linspace(-215, -115, 60), np.linspace(-20, 100, 60)), ax)
         probe = now if method == "momentum" else ahead
         arrows = {
             "previous step": (before, now, "0.45"),
@@ -89,7 +89,7 @@ def newton_tangents() -> Figure:
 # Each method's column and row, what it adds, and its parents.
 FAMILY = {
     "gradient descent": (0, 2.4, "", ()),
-    "coordinate": (1, 5.6, "one variable at a time", ("gradient descent",)),
+    "coordinate": (0.1, 4.6, "one variable at a time", ("gradient descent",)),
     "newton": (1, 4.6, "exact curvature", ("gradient descent",)),
     "dfp": (2, 4.6, "curvature from gradients", ("newton",)),
     "bfgs": (3, 4.6, "a sturdier update", ("dfp",)),
@@ -110,8 +110,8 @@ FAMILY = {
 
 
 def family_tree() -> Figure:
-    figure = Figure((11.5, 5), layout="constrained")
-    ax = figure.add_subplot(xlim=(-0.45, 5.5), ylim=(6.1, -0.9))
+    figure = Figure((11.5, 4.4), layout="constrained")
+    ax = figure.add_subplot(xlim=(-0.45, 5.5), ylim=(5.1, -0.9))
     ax.set_axis_off()
     frame = {"boxstyle": "round,pad=0.35", "fc": "#eef3f8", "ec": "#8496a8"}
     boxes = {}

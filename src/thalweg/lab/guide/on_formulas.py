@@ -35,7 +35,8 @@ def momentum_after_ten_steps() -> Finding:
         for method, lr in (("momentum", 0.012), ("sgd", 0.012), ("sgd", 0.08))
     )
     return finding(
-        f"At lr 0.012 momentum is {ball:.0f} from the minimum and SGD {same:.0f}. At lr 0.08 SGD is {tuned:.0f}.",
+        f"At lr 0.012 momentum is {ball:.0f} from the minimum and SGD {same:.0f}. "
+        f"At lr 0.08 SGD is {tuned:.0f}.",
         ball < same / 2,
         ball < tuned / 2,
     )
@@ -56,7 +57,8 @@ def slow_accumulators() -> Finding:
     waking = path_of(VALLEY, FAR, "adadelta", 10, lr=1)[:, 0]
     first, last = np.diff(stalling)[[0, -1]]
     return finding(
-        f"Adagrad's step in x falls from {first:.2g} to {last:.1g} in 2,000 steps, with {-stalling[-1] / 2:.0%} "
+        f"Adagrad's step in x falls from {first:.2g} to {last:.1g} in 2,000 steps, "
+        f"with {-stalling[-1] / 2:.0%} "
         f"of the way left. Adadelta's first 10 steps cover {waking[-1] - waking[0]:.2g} of 200.",
         last < first / 20 and stalling[-1] < -0.5,
         waking[-1] - waking[0] < 1,
@@ -115,6 +117,8 @@ class _Flickering(FormulaProblem):
     """The noisy valley, where each entry of the gradient is present only with the chance `density`."""
 
     def __init__(self, density: float) -> None:
+        # The start is checked on a gradient that is all there.
+        self.density = 1.0
         super().__init__(VALLEY, (-8, 3), noise=4.0)
         self.density = density
 
@@ -147,7 +151,8 @@ def doubling_digits() -> Finding:
     errors = np.abs(path_of("exp(x) - 2x", [1], "newton", 100)[:, 0] - np.log(2))
     digits = -np.log10(errors[errors > 1e-15])
     return finding(
-        f"Minimising exp(x) - 2x from 1, the correct digits go {', '.join(f'{each:.1f}' for each in digits)}.",
+        f"Minimising exp(x) - 2x from 1, the correct digits go "
+        f"{', '.join(f'{each:.1f}' for each in digits)}.",
         len(digits) > 3 and (digits[1:] > 1.9 * digits[:-1]).all(),
     )
 

@@ -77,8 +77,10 @@ def sparse_data() -> Finding:
     }
     raced = _race(partial(nn.Linear, words.shape[1], len(largest)), data, methods, steps=300)
     return finding(
-        f"Telling a line's chapter in Python's reference from its words ({words.mean():.1%} of features present), "
-        f"Adagrad's held-out loss is {_loss(raced['usual adagrad'])} and SGD's {_loss(raced['usual sgd'])} at lr 0.01. "
+        f"Telling a line's chapter in Python's reference from its words ({words.mean():.1%} of "
+        f"features present), "
+        f"Adagrad's held-out loss is {_loss(raced['usual adagrad'])} and SGD's "
+        f"{_loss(raced['usual sgd'])} at lr 0.01. "
         f"Tuned, they are {_loss(raced['adagrad'])} and {_loss(raced['sgd'])}.",
         _beats(raced["usual adagrad"], raced["usual sgd"]),
         _beats(raced["adagrad"], raced["sgd"]),
@@ -101,8 +103,10 @@ def large_batches() -> Finding:
         for size in (256, 8192)
     )
     return finding(
-        "Predicting the next letter of Python's reference, on 131,072 samples with tuned rates, LAMB's held-out "
-        f"loss is {_loss(large['lamb'])} and AdamW's {_loss(large['adamw'])} at batch 8,192. At batch 256 they are "
+        "Predicting the next letter of Python's reference, on 131,072 samples with tuned rates, "
+        "LAMB's held-out "
+        f"loss is {_loss(large['lamb'])} and AdamW's {_loss(large['adamw'])} at batch 8,192. "
+        f"At batch 256 they are "
         f"{_loss(small['lamb'])} and {_loss(small['adamw'])}.",
         _beats(large["lamb"], large["adamw"]),
         not _beats(small["lamb"], small["adamw"]),
@@ -129,8 +133,10 @@ def warm_up() -> Finding:
         for result in raced:
             failed[name, result.name] = sum(final > 1 for trial in result.trials for final in trial.finals)
     return finding(
-        "Of 15 runs at high rates on digits with six hidden layers, those that end with a loss above 1 number "
-        f"{failed['momentum', 'cold']} for momentum and {failed['adam', 'cold']} for Adam. With 100 steps of warm-up, "
+        "Of 15 runs at high rates on digits with six hidden layers, "
+        "those that end with a loss above 1 number "
+        f"{failed['momentum', 'cold']} for momentum and {failed['adam', 'cold']} for Adam. "
+        f"With 100 steps of warm-up, "
         f"{failed['momentum', 'warm']} and {failed['adam', 'warm']}.",
         *(failed[name, "warm"] < failed[name, "cold"] for name in ("momentum", "adam")),
     )

@@ -1,5 +1,6 @@
 """The guide's pictures of comparisons."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,14 +11,21 @@ from thalweg.lab import figures
 from thalweg.lab.comparison import Comparison, compare
 from thalweg.lab.drawing import finish
 from thalweg.lab.guide.constructions import valley_race
+from thalweg.lab.guide.diagrams import ground_of
 from thalweg.lab.guide.findings import FAR, VALLEY, run_of
 from thalweg.lab.style import COLOURS
 from thalweg.rules import RULES
 
 # Rates at which each method's character shows. Tuned rates would hide it in a few long jumps.
 _RATES = {
-    **{"sgd": 0.08, "momentum": 0.012, "nesterov": 0.01, "nesterov_lookahead": 0.01},
-    **{"adagrad": 30, "adadelta": 300, "rmsprop": 2, "lamb": 0.08},
+    "sgd": 0.08,
+    "momentum": 0.012,
+    "nesterov": 0.01,
+    "nesterov_lookahead": 0.01,
+    "adagrad": 30,
+    "adadelta": 300,
+    "rmsprop": 2,
+    "lamb": 0.08,
     **dict.fromkeys(["adam", "amsgrad", "adamw", "adamax", "nadam"], 9),
 }
 _SIX = ["sgd", "momentum", "nesterov", "adagrad", "adam", "bfgs"]
@@ -45,7 +53,7 @@ def each_path() -> Figure:
         figures.plot_paths(_valley(*names), ax, [name]).get_legend().remove()
         for line in ax.lines:
             if line.get_label() == name:
-                line.set(color=COLOURS[1], linestyle="-", marker=".", markevery=1, markersize=4, linewidth=1)
+                line.set(color=COLOURS[1], marker=".", markevery=1, markersize=4, linewidth=1)
         ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
         ax.set_title(name + (f", lr {_RATES[name]}" if name in _RATES else ""), fontsize=9.5)
     return figure
@@ -81,9 +89,6 @@ def turned_valley() -> Figure:
     titles = ("A narrow valley along the axes", "The same valley, turned by 45°")
     for ax, is_turned, title in zip(figure.subplots(1, 2, sharey=True), (False, True), titles, strict=True):
         figures.plot_speeds(valley_race(is_turned), ax, ["adam", "momentum"]).set_title(title, loc="left")
-        for line, colour, dash in zip(ax.lines, COLOURS, ("-", "--"), strict=False):
-            line.set(color=colour, linestyle=dash, marker=".")
-        finish(ax)
     return figure
 
 
@@ -97,6 +102,9 @@ def animate_saddle(path: Path) -> None:
     names = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
     methods = {name: (name, {"lr": 0.1 if name == "adagrad" else 0.01}) for name in names}
     ax = Figure((7, 4.8), dpi=85, layout="constrained").add_subplot(projection="3d")
-    figures.save_animation(
-        compare("x^2 - y^2", (-1.5, 0.001), methods, steps=400, target=-1.5), path, ax, frames=30
+    raced = compare("x^2 - y^2", (-1.5, 0.001), methods, steps=400, target=-1.5)
+    # The paths cover only one side of the saddle, and its shape needs both.
+    raced.landscape = replace(
+        ground_of("x^2 - y^2", *[np.linspace(-1.6, 1.6, 61)] * 2), paths=raced.landscape.paths
     )
+    figures.save_animation(raced, path, ax, frames=30)

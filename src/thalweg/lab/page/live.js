@@ -30,11 +30,23 @@ function simulate(rule, method, start, lr, record) {
   const final = run.values.at(-1);
   run.diverged = !(Number.isFinite(final) && final <= run.values[0] && final >= (DATA.floor ?? -Infinity));
   run.final = run.diverged ? null : final;
-  const arrives = !run.diverged && final <= DATA.target;
-  run.arrival = arrives ? run.values.findLastIndex((value) => value > DATA.target) + 1 : null;
+  run.arrival = run.diverged ? null : arrival(run.values);
   run.evaluations = run.steps;
   run.path = record ? points.map((point, index) => onMap(point, run.values[index])) : [];
   return run;
+}
+
+// As Run.arrival in Python: the run must stay as long again as it took, and end there.
+function arrival(values) {
+  const isThere = values.map((value) => value <= DATA.target);
+  const tail = isThere.slice(Math.ceil(0.9 * (values.length - 1)));
+  if (!isThere.at(-1) && tail.filter(Boolean).length <= tail.length / 2) return null;
+  let [first, nextAway] = [null, Infinity];
+  for (let step = values.length - 1; step >= 0; step--) {
+    if (!isThere[step]) nextAway = step;
+    if (nextAway > 2 * step + 10) first = step;
+  }
+  return first;
 }
 
 function onMap(point, value) {

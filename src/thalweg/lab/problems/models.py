@@ -64,10 +64,10 @@ class ModelProblem(Problem):
         self.measure = "training loss" if held_out is None else "held-out loss"
         with _seeded(0):
             built = self._build()
-            judged = islice(self._epoch(), _JUDGED_TRAINING_BATCHES) if held_out is None else held_out
-            self._judged_batches = list(judged)
-            if not self._judged_batches:
-                raise ValueError(f"{'batches' if held_out is None else 'held_out'} is empty.")
+            sample = list(islice(self._epoch(), _JUDGED_TRAINING_BATCHES if held_out is None else 1))
+            self._judged_batches = sample if held_out is None else list(held_out)
+            if not (sample and self._judged_batches):
+                raise ValueError(f"{'held_out' if sample else 'batches'} is empty.")
             self._size = sum(each.numel() for each in _trained(built))
             if not self._size:
                 raise ValueError("The model has no parameter that requires a gradient.")
@@ -178,6 +178,17 @@ class ModelProblem(Problem):
         return Trainee(parameters, next_batch, lambda: self._judge(model), point)
 
     def _loss_on(self, model: torch.nn.Module, batch: Any) -> torch.Tensor:
+        try:
+            return self._forward(model, batch)
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, ValueError):
+            # Some losses refuse what diverged weights give them. A fault in the data or in the code
+            # is raised again by an untrained model.
+            self._forward(self._build().train(model.training), batch)
+            return _trained(model)[0].sum() * torch.nan
+
+    def _forward(self, model: torch.nn.Module, batch: Any) -> torch.Tensor:
         device = next(model.parameters()).device
         batch = dict(batch) if isinstance(batch, Mapping) else batch
         batch = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), batch)

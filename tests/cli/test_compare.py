@@ -1,0 +1,110 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+import thalweg
+from thalweg.cli import app
+from thalweg.lab.problems import BUILT_IN
+
+MODEL = """
+import torch
+
+def regression():
+    print("loading")
+    x = torch.linspace(-1, 1, 32)[:, None]
+    batches = [(x, 2 * x)]
+    return dict(model=torch.nn.Linear(1, 1), loss=torch.nn.MSELoss(), batches=batches, held_out=batches)
+"""
+
+ENDLESS = """
+import itertools, time
+
+calls = itertools.count()
+
+def bowl(x):
+    if next(calls) == 400:
+        print("waiting", flush=True)
+        time.sleep(60)
+    return x @ x
+"""
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["compare", *map(str, arguments)])
+
+
+def test_the_command_gives_what_the_function_gives(tmp_path):
+    methods = "sgd,adam(betas=(0.8, 0.9), eps=1e-6)"
+    result = run(
+        "-x + x^2 + 10y^2", "--start", "-200,120", "-m", methods, "--json", "--out", tmp_path / "a.html"
+    )
+    expected = thalweg.compare("-x + x^2 + 10y^2", (-200, 120), ["sgd", "adam(betas=(0.8, 0.9), eps=1e-6)"])
+    rows = json.loads(result.stdout)["results"]
+    assert [(row["name"], row["lr"], row["steps"]) for row in rows] == [
+        (e.name, e.lr, e.steps) for e in expected
+    ]
+    assert (tmp_path / "a.html").read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+def test_the_help_names_every_built_in():
+    from thalweg.cli.compare import compare
+
+    assert all(name in compare.__annotations__["problem"].__metadata__[0].help for name in BUILT_IN)
+
+
+def test_a_formula_needs_no_torch(tmp_path):
+    script = (
+        "import sys, thalweg.cli; thalweg.cli.app(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "compare", "Rotated Valley", "--out", tmp_path / "a.html"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "rates that work" in printed and "bfgs" in printed
+
+
+def test_a_model_in_a_file(tmp_path):
+    pytest.importorskip("torch")
+    (path := tmp_path / "my model.py").write_text(MODEL)
+    result = run(f"{path}:regression", "-m", "torch.optim.SGD", "--steps", 30, "--seeds", 1, "--json")
+    assert json.loads(result.stdout)["results"][0]["final"] < 1e-4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_prints_and_saves_what_has_finished(tmp_path):
+    (path := tmp_path / "slow.py").write_text(ENDLESS)
+    script = (
+        "import signal as s; s.signal(s.SIGINT, s.default_int_handler); from thalweg.cli import app; app()"
+    )
+    options = ["--start", "1,2", "-m", "sgd", "--steps", "10", "--out", tmp_path / "kept.json"]
+    command = [sys.executable, "-c", script, "compare", f"{path}:bowl", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline() == "waiting\n"
+        process.send_signal(signal.SIGINT)
+        assert "Interrupted" in process.communicate()[0]
+    assert process.returncode == 130
+    assert 0 < len(json.loads((tmp_path / "kept.json").read_text())["results"][0]["trials"]) < 16
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["x^2 +", "--start", "1"], "^"),
+        (["x^2"], "needs a start"),
+        (["x^2", "--start", "one"], "numbers between commas"),
+        (["valley", "--out", "a.docx"], "End its name"),
+        (["valley", "--out", "absent/a.html"], "no folder"),
+        (["absent.py:f"], "no file"),
+        (["mine.py"], "mine.py:function"),
+        (["mine.py:bowel"], "Did you mean 'bowl'"),
+        (["mine.py:bowl"], "needs a start"),
+        (["mine.py:nothing"], "must return dict"),
+    ],
+)
+def test_bad_input_gets_one_message(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def bowl(x): return x @ x\ndef nothing(): pass")
+    result = run(*arguments)
+    assert result.exit_code == 2 and message in result.stderr
