@@ -106,9 +106,7 @@ def table(title, problems, is_solved, details, derivatives=True, factor=1):
         for m in dict.fromkeys([*pairs, *pairs.values()])
     }
     print(f"\n### {title}\n")
-    print(
-        "| Method | Solved | False successes | False failures | Evaluations over SciPy's: total | Geometric mean |"
-    )
+    print("| Method | Solved | False successes | False failures | Evaluations, total | Geometric mean |")
     print("| --- | --- | --- | --- | --- | --- |")
     for method, found in runs.items():
         solved, wrong = sum(r.solved for r in found), sum(r.false_success for r in found)
@@ -138,7 +136,6 @@ def main():
     table("NIST, no derivatives", nist, is_certified, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, exact gradients", PROBLEMS, is_published, details)
     table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)
-    table("Moré-Garbow-Hillstrom, from ten times the start", PROBLEMS, is_published, details, factor=10)
 
 
 if __name__ == "__main__":

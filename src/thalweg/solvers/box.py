@@ -30,7 +30,7 @@ class Box:
         return _free(x, gradient, self.lower, self.upper)
 
     def confine(self, x: Array, gradient: Array, direction: Array) -> tuple[float, float]:
-        """Drop the parts of `direction` that leave at once; return its slope and the step to the next bound."""
+        """Drop the parts of `direction` that leave at once; return its slope and the step to a bound."""
         return _confine(x, gradient, direction, self.lower, self.upper)
 
 

@@ -144,8 +144,8 @@ def _as_rule(function: Callable[..., Any]) -> Rule:
     code = getattr(function, "__code__", None)
     if code is None or code.co_argcount < 4 or {"fun", "x0"} & set(code.co_varnames[:2]):
         raise TypeError(
-            "A function given as method must be an update rule, f(w, g, s, t, *, options), that returns the new "
-            "weights. Pass a custom SciPy minimizer to scipy.optimize.minimize."
+            "A function given as method must be an update rule, f(w, g, s, t, *, options), that returns "
+            "the new weights. Pass a custom SciPy minimizer to scipy.optimize.minimize."
         )
     return rule()(function)
 
@@ -154,7 +154,7 @@ def _refuse_unless_it_fits(size: int, matrices: int, alternative: str) -> None:
     needed = 8 * matrices * size * size
     if needed < 2**28:
         return
-    import psutil
+    import psutil  # type: ignore[import-untyped, unused-ignore]
 
     if needed > (memory := psutil.virtual_memory().available):
         raise MemoryError(

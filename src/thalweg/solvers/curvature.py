@@ -112,16 +112,30 @@ def _relative_step(objective: Objective, point: Point) -> float:
 def _gradient_differences(objective: Objective, point: Point, free: Indices, relative_step: float) -> Array:
     x, box = point.x, objective.box
     scale = objective.scale(x)
+
+    def row(i: int, step: float) -> Array:
+        moved = x.copy()
+        moved[i] += step
+        if box is not None and box.project(moved):
+            moved[i] = inward(x, np.full(len(x), abs(step)), box.lower, box.upper)[i]
+        return (objective.gradient(moved) - point.gradient) / float(moved[i] - x[i])
+
     matrix = np.empty((len(free), len(x)))
-    for row, i in enumerate(free.tolist()):
-        size = float(scale[i])
+    shrunk, weightiest = [], 0.0
+    for k, i in enumerate(free.tolist()):
+        size, own_size = float(scale[i]), abs(float(x[i]))
         # Later tries serve a variable that started tiny by chance, or one at the edge of the domain.
-        for step in (relative_step * size, relative_step * max(size, 1.0), -relative_step * size):
-            moved = x.copy()
-            moved[i] += step
-            if box is not None and box.project(moved):
-                moved[i] = inward(x, relative_step * scale, box.lower, box.upper)[i]
-            matrix[row] = (objective.gradient(moved) - point.gradient) / (moved[i] - x[i])
-            if math.isfinite(matrix[row, i]) and (matrix[row, i] != 0 or size >= 1):
+        for step in (size, max(size, 1.0), -size):
+            matrix[k] = row(i, relative_step * step)
+            if math.isfinite(matrix[k, i]) and (matrix[k, i] != 0 or size >= 1):
                 break
+        weight = abs(float(matrix[k, i])) * own_size * own_size
+        if own_size < 1e-4 * size:
+            shrunk.append((k, i, weight))
+        else:
+            weightiest = max(weightiest, weight)
+    # A variable far below its start that still matters as much as the others is small, not zero.
+    for k, i, weight in shrunk:
+        if weight > 1e-6 * weightiest > 0:
+            matrix[k] = row(i, relative_step * abs(x[i]))
     return matrix if len(free) == len(x) else np.ascontiguousarray(matrix[:, free])

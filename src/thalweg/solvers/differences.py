@@ -154,7 +154,7 @@ class Differences:
         return matrix
 
     def parabola(self, x: Array, value: Any, i: int, step: float) -> Parabola:
-        """Fit along variable `i`: from both sides, or from one beside a bound or a value that is not finite."""
+        """Fit along variable `i`: from both sides, or from one beside a bound or a NaN."""
         here, low, high = float(x[i]), float(self.lower[i]), float(self.upper[i])
 
         def sample(offset: float) -> tuple[float, Any]:
@@ -194,7 +194,7 @@ class Differences:
                 # The third derivative is taken to be the second over the variable's size.
                 reach = noise / abs(fit.curvature)
                 ideal = max((3 * reach * size) ** (1 / 3), math.sqrt(300 * reach), step / 1e4 * (noise > 0))
-                ideal = ideal or step
+                ideal = ideal or step / 100
             else:
                 ideal = step if abs(fit.slope) * step > 1e8 * noise else 100 * step
             ideal = min(max(ideal, shortest), longest)

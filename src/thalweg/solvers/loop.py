@@ -78,7 +78,7 @@ def descend(
         tolerance.head_start = 1.0
     previous, count, reason = None, 0, None
     while reason is None:
-        outcome: Point | Reason | str | None = criteria and criteria.met(objective, previous, point)
+        outcome: Point | Reason | str | None = criteria.met(objective, previous, point) if criteria else None
         spent = count >= limits.maxiter or objective.nfev >= limits.maxfun
         if outcome is None and not spent:
             outcome = method.advance(point, tolerance)

@@ -36,7 +36,8 @@ def minimize(
     """Find a local minimum of `fun` from `x0`, as `scipy.optimize.minimize` does.
 
     `fun` is a function of a vector, or a formula such as "x^2 + 10y^2". Derivatives that are not given
-    are exact for a formula, come from autograd if `x0` is a torch tensor, and are otherwise finite differences.
+    are exact for a formula, come from autograd if `x0` is a torch tensor, and are otherwise finite
+    differences.
 
     `method` is "newton", "newton-cg", "bfgs", "dfp", "l-bfgs", "coordinate", or an update rule such as
     "adam", by name or itself. The default is "newton" if `hess` or `hessp` is given, "coordinate" with
@@ -110,7 +111,7 @@ def minimize(
         result.allvecs = list(progress.path()["path"])
     if verbose:
         print(
-            f"{reason.message}\nValue {point.value:.8g} after {iterations} iterations, {counted.nfev} evaluations."
+            reason.message, f"Value {point.value:.8g}, {iterations} iterations, {counted.nfev} evaluations."
         )
     return result
 

@@ -37,7 +37,7 @@ class Newton(Direction):
             # Where the model curves down it cannot be trusted far, least of all in its flattest directions.
             stiffness = np.maximum(spectrum.stiffness, max(-spectrum.curvatures[0], 1e-12))
             step = (spectrum.directions.dot(-gradient) / stiffness).dot(spectrum.directions)
-            step /= max(largest(step / scale), 1.0)
+            step /= max(largest(step / scale) / 2, 1.0)
         slope = float(gradient.dot(step))
         if not is_whole:
             step, reduced = np.zeros(len(point.x)), step

@@ -64,10 +64,11 @@ class Objective:
 
     def scale(self, x: Array) -> Array:
         """The size of each variable, never zero."""
-        return np.maximum(np.abs(x), self.least_scale)
+        sizes: Array = np.maximum(np.abs(x), self.least_scale)
+        return sizes
 
     def value(self, x: Array) -> float:
-        """The value at `x`; NaN where arithmetic fails, except at the start, where that is the user's error."""
+        """The value at `x`; NaN where arithmetic fails, except at the start, where the error is raised."""
         self.nfev += 1
         try:
             value = self.fun(x.copy())

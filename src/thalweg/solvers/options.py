@@ -39,9 +39,7 @@ class Options:
             return None
         array = np.asarray(value, dtype=np.float64)
         if array.shape not in ((), (size,)) or not ((array >= 0) & (array < np.inf)).all():
-            raise ValueError(
-                f"The option {name} must be one finite number, at least 0, or one for each of the {size} variables."
-            )
+            raise ValueError(f"The option {name} must be one finite number, at least 0, or {size} of them.")
         return np.full(size, array)
 
     def report_unknown(self, method: str) -> None:

@@ -151,7 +151,8 @@ class KrylovProbe:
         return None
 
     def describe(self) -> str:
-        found = f"the lowest curvature that {self._lanczos.steps} Lanczos steps find is {self._lanczos.lowest:.2g}"
+        lanczos = self._lanczos
+        found = f"the lowest curvature that {lanczos.steps} Lanczos steps find is {lanczos.lowest:.2g}"
         return f"{found}, and no lower value lies that way" if self._is_flat else found
 
 

@@ -20,7 +20,8 @@ def limit(option: str, count: float, advice: str) -> Reason:
     return Reason(
         option,
         1,
-        f"Stopped after {count:.0f} {what}, before a minimum was confirmed. Raise options['{option}']{advice}.",
+        f"Stopped after {count:.0f} {what}, before a minimum was confirmed. "
+        f"Raise options['{option}']{advice}.",
     )
 
 

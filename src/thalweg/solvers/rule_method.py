@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from thalweg.kernels.stepper import Stepper
 from thalweg.rules import Rule
 from thalweg.solvers import reasons

@@ -35,7 +35,7 @@ class Spectrum:
 
 @compiled
 def _balance(hessian: Array, gradient: Array, scale: Array) -> tuple[Array, Array, float]:
-    """The symmetric part scaled to entries of at most 1, the factors that do so, and what was not symmetric."""
+    """The symmetric part scaled to entries of at most 1, the factors that do so, and the asymmetry."""
     size = len(scale)
     balanced = np.empty((size, size))
     top = steepest = 0.0

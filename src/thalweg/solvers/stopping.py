@@ -30,11 +30,17 @@ class Tolerance:
         decrease /= slack * slack
         if not decrease <= 1e-11 * gained:
             return False
-        if relative_length(step, point.x, self.objective.least_scale, 1e-12) <= 1e-7 * slack:
-            return True
-        # A variable that tends to zero never settles relative to itself.
-        length = relative_length(step, point.x, self.objective.least_scale, 1.0)
-        return length <= 1e-5 * slack and decrease <= max(1e-11 * size, 1e-19 * gained)
+        least_scale = self.objective.least_scale
+        if decrease <= 1e-11 * size:
+            return relative_length(step, point.x, least_scale, 1.0) <= 1e-5 * slack
+        # Otherwise the value must be tending to zero, where no decrease is small beside it.
+        own_length = relative_length(step, point.x, least_scale, 1e-12)
+        if decrease * slack * slack < 0.01 * size:
+            return own_length <= 1e-12 * slack
+        # A variable that tends to zero never settles relative to itself either.
+        return own_length <= 1e-7 * slack or (
+            decrease <= 1e-19 * gained and relative_length(step, point.x, least_scale, 1.0) <= 1e-5 * slack
+        )
 
     def note(self, point: Point) -> float:
         """Record a point on the way. Returns the most that any variable has grown since the start."""

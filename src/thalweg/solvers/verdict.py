@@ -66,6 +66,9 @@ class Examination:
                 why = _SETTLED
         if why is None:
             reached = LineSearch().along(objective, point, step.copy(), -2 * decrease)
+            # The method handed over early, so a step that only the slope can confirm is still worth taking.
+            if reached is not None and self.tolerance.head_start > 1:
+                return Verdict(reached)
             if reached is not None and reached.value < point.value - max(self.walker.noise, decrease / 1e3):
                 return Verdict(reached)
             self._measure_noise()
@@ -75,6 +78,8 @@ class Examination:
                 why = "what a further step could gain is below the function's rounding"
             elif (found := self._wrong_gradient()) is not None:
                 return found
+            elif not objective.gradient_is_given and self._is_nearly_settled(step, decrease):
+                why = "what is left of the slope is within the error of finite differences"
 
         doubts = self.probe.doubts() if doubts is None else doubts
         is_flat = any(doubt.is_flat for doubt in doubts)
@@ -90,7 +95,15 @@ class Examination:
             )
         if why is None or self._is_too_rough():
             return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
+        if why is _SETTLED and decrease > self.walker.noise:
+            last = self.walker.at(step, 1.0)
+            point = last if -math.inf < last.value < point.value else point
         return Verdict(point, reasons.minimum(why, self.probe.describe()))
+
+    def _is_nearly_settled(self, step: Array, decrease: float) -> bool:
+        point = self.point
+        length = relative_length(step, point.x, self.objective.least_scale, 1.0)
+        return decrease <= (1e-8 if length <= 1e-3 else 1e-12) * (self.tolerance.first_value - point.value)
 
     def _finish(self, step: Array, decrease: float) -> Verdict | None:
         """Take Newton's steps with the Hessian just measured, if the function falls just as it predicts.
@@ -115,7 +128,7 @@ class Examination:
             if not math.isfinite(remaining) or not np.array_equal(reached.free, point.free):
                 break
             following = step if following is None else following
-            if self.tolerance.is_negligible(reached, following, remaining, _SLACK):
+            if self.tolerance.is_negligible(reached, following, remaining):
                 return Verdict(reached, reasons.minimum(_SETTLED, self.probe.describe()))
             point, step = reached, following
             if not remaining < decrease / 10:
@@ -136,7 +149,7 @@ class Examination:
         return plateau
 
     def _along_step(self, step: Array, decrease: float) -> Doubt:
-        """The step's own line, which shows an inflection, an asymptote or a gradient that is zero by mistake."""
+        """The step's own line, which shows an inflection, an asymptote or a falsely zero gradient."""
         if 0 < decrease < math.inf:
             return Doubt(step, 2 * decrease, False)
         point = self.point
@@ -168,6 +181,8 @@ class Examination:
         if "open" not in ends or ends.isdisjoint(("rise", "undefined")):
             return None
         way, walk = (direction, ahead) if behind.end == "open" else (-direction, behind)
+        if walker.is_gentle(way, walk, self.tolerance.first_value - self.point.value):
+            return None
         edge = walker.edge(way, walk)
         if isinstance(edge, Point):
             return Verdict(edge)

@@ -35,24 +35,30 @@ class Walker:
         With a `correction` the walk follows a valley that curves away from the line.
         """
         lowest, floor, inner = None, self.point.value, 0.0
-        previous, farthest = self.point.x, math.inf
-        while 0 < stride < farthest:
+        previous = self.point.x
+        speed = largest(direction / np.maximum(np.abs(previous), 1))
+        while 0 < stride * speed < 1e3:
             x = self.point.x + stride * direction
             if self.objective.box is not None and self.objective.box.project(x) and (x == previous).all():
                 return Walk("bound", lowest, inner, stride)
+            # Rounding errors grow with the variables.
+            noise = self.noise * (1 + 2 * stride * speed) ** 2
             reached = Point(x, self.objective.value(x))
-            if correction is not None and floor + self.noise < reached.value < math.inf:
-                reached = self._corrected(reached, correction, floor)
+            if correction is not None and floor + noise < reached.value < math.inf:
+                reached = self._corrected(reached, correction, floor, noise)
             if not math.isfinite(reached.value):
                 return Walk("undefined", lowest, inner, stride)
-            if reached.value > floor + self.noise:
+            if reached.value > floor + noise:
                 return Walk("rise", lowest, inner, stride)
-            if reached.value < floor - self.noise:
+            if reached.value < floor - noise:
                 lowest, floor = reached, reached.value
-            if farthest == math.inf:
-                farthest = 1e3 / float(np.abs(direction / np.maximum(np.abs(self.point.x), 1)).max())
             previous, inner, stride = x, stride, stride * _GROWTH
         return Walk("open", lowest, inner, stride)
+
+    def is_gentle(self, direction: Array, walk: Walk, gained: float) -> bool:
+        """Whether a walk's rise is no steeper than a slight error in the direction would make it."""
+        near, far = (self.at(direction, k * walk.outer).value - self.point.value for k in (1, 4))
+        return walk.end == "rise" and far < 30 * near < 1e-12 * gained
 
     def edge(self, direction: Array, walk: Walk) -> Point | bool:
         """Look where a level stretch ends: a lower point, or whether the function truly leaves it there.
@@ -61,7 +67,7 @@ class Walker:
         """
         inner, outer = walk.inner, walk.outer
         for _ in range(60):
-            reached = self._at(direction, (inner + outer) / 2)
+            reached = self.at(direction, (inner + outer) / 2)
             if -math.inf < reached.value < self.point.value - self.noise:
                 return reached
             if reached.value <= self.point.value + self.noise:
@@ -72,13 +78,11 @@ class Walker:
                 break
         size = float(np.abs(direction / self.objective.scale(self.point.x)).max())
         stride = 1e-4 * max(outer, 1 / size)
-        near, far = (self._at(direction, outer + k * stride).value - self.point.value for k in (1, 4))
-        return not far <= 2 * near + 2 * self.noise or near > 1e6 * max(self.noise, 1e-15 * self._drop())
+        near, far = (self.at(direction, outer + k * stride).value - self.point.value for k in (1, 4))
+        return not far <= 2 * near + 2 * self.noise
 
-    def _drop(self) -> float:
-        return abs(self.objective.value(self.objective.start) - self.point.value)
-
-    def _at(self, direction: Array, stride: float) -> Point:
+    def at(self, direction: Array, stride: float) -> Point:
+        """The point that far along, within the bounds."""
         return self._inside(self.point.x + stride * direction)
 
     def _inside(self, x: Array) -> Point:
@@ -86,7 +90,7 @@ class Walker:
             self.objective.box.project(x)
         return Point(x, self.objective.value(x))
 
-    def _corrected(self, reached: Point, correction: Correction, floor: float) -> Point:
+    def _corrected(self, reached: Point, correction: Correction, floor: float, noise: float) -> Point:
         for _ in range(6):
             move = correction(self.objective.gradient(reached.x, reached.value))
             if move is None or not 0 < largest(move) < math.inf:
@@ -95,6 +99,6 @@ class Walker:
             if not corrected.value - floor < (reached.value - floor) / 4:
                 break
             reached = corrected
-            if reached.value <= floor + self.noise:
+            if reached.value <= floor + noise:
                 break
         return reached
