@@ -1,6 +1,7 @@
 """`thalweg minimize`: a local minimum of a formula."""
 
 import math
+import warnings
 from typing import Annotated, Any
 
 import typer
@@ -27,6 +28,8 @@ def minimize(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Find a local minimum of a formula. The exit status is 1 if none is found."""
+    from scipy.optimize import OptimizeWarning
+
     from thalweg.solvers import minimizing
     from thalweg.solvers.formulas import parse_formula
 
@@ -41,7 +44,13 @@ def minimize(
             else [_number(part, "--start") for part in _parts(start, "--start", names)]
         )
         box = None if bounds is None else [_interval(part) for part in _parts(bounds, "--bounds", names)]
-        result = minimizing.minimize(formula, x0, method=method, bounds=box, options=options)
+        with warnings.catch_warnings(action="error", category=OptimizeWarning):
+            try:
+                result = minimizing.minimize(formula, x0, method=method, bounds=box, options=options)
+            except OptimizeWarning:
+                raise ValueError(
+                    "--lr needs a method that has a learning rate, such as --method adam."
+                ) from None
     report = {"formula": formula} | {name: result[name] for name in _REPORTED}
     typer.echo(to_json(report) if as_json else _describe(result))
     raise typer.Exit(0 if result.success else 1)

@@ -16,6 +16,7 @@ class Equations:
 
     def __init__(self, fun: Any, x0: Any, args: tuple[Any, ...], jac: Any) -> None:
         self.evaluations = 0
+        self.is_differenced = callable(fun) and jac is None
         self.variables: tuple[str, ...] = ()
         self._read: Callable[[Any], Array] = _real_numbers
         self._jacobian: Callable[[Array], Any] = lambda x: differences.jacobian(self.residuals, x)
@@ -25,7 +26,7 @@ class Equations:
         if "torch" in sys.modules and isinstance(x0, sys.modules["torch"].Tensor):
             from thalweg.solvers.autograd import TorchFunction, to_array
 
-            tracked = TorchFunction(fun, x0, args)
+            tracked, self.is_differenced = TorchFunction(fun, x0, args), False
             self._read, self._jacobian, self.restore = to_array, tracked.jacobian, tracked.to_tensor
         self.start = self._read(x0)
         if not self.start.size or not np.isfinite(self.start).all():

@@ -123,6 +123,8 @@ class _Search:
     def _visit(self, x: Array, residuals: Array, move: str) -> None:
         new = _Visit(x, residuals, self.equations.jacobian(x), move)
         if self.is_scalar and self.visits:
+            if self.equations.is_differenced:
+                new = _with_secant(new, self.visits[-1])
             ends = self.bracket or self.visits[-1:]
             opposite = [end for end in ends if np.sign(end.residuals[0]) == -np.sign(residuals[0])]
             self.bracket = (opposite[0], new) if opposite else None
@@ -230,6 +232,13 @@ class _Search:
             return float(self.equations.residuals(x)[index])
 
         return Differences(equation, len(x)).measure_noise(x, equation(x))
+
+
+def _with_secant(new: _Visit, last: _Visit) -> _Visit:
+    """Near a multiple root differences overstate the slope, and the last step is the finer difference."""
+    secant = (new.residuals - last.residuals) / (new.x - last.x)
+    is_finer = abs(new.x - last.x) < 1e-6 * max(abs(new.x[0]), 1) and 0 < secant / new.jacobian < 0.9
+    return new._replace(jacobian=secant.reshape(1, 1)) if is_finer else new
 
 
 def _size(residuals: Array, weights: Array) -> float:

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -110,7 +109,8 @@ def _logarithm(u: Piece, base: Piece | None = None) -> Piece:
 
 
 def _largest(*pieces: Piece) -> Piece:
-    return reduce(lambda a, b: apply("max", a, b), pieces)
+    half = len(pieces) // 2
+    return apply("max", _largest(*pieces[:half]), _largest(*pieces[half:])) if half else pieces[0]
 
 
 def _plain(name: str) -> Callable[[Piece], Piece]:

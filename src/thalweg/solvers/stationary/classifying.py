@@ -14,6 +14,7 @@ from thalweg.solvers.stationary import limited
 from thalweg.solvers.stationary.hessians import (
     Function,
     could_be_stationary,
+    directions,
     newton_step,
     regular_point,
     scale_of,
@@ -55,6 +56,8 @@ def classify(
         point = limited.run("classify_exactly", arguments, time_limit).answer or point
     if point is not None:
         return point
+    if any(np.isnan(function.value(x + move)) for move in 1e-12 * scale_of(x) * directions(len(x))):
+        raise ValueError(f"{x.tolist()} is on the edge of the function's domain. Give a point inside it.")
     if np.isfinite(gradient := function.gradient(x)).all() and not could_be_stationary(
         function, x, tolerance
     ):
@@ -126,4 +129,6 @@ def _differenced(fun: Any, args: tuple[Any, ...], jac: Any, hess: Any, size: int
             matrix = differences.jacobian(gradient, x) if jac else differences.hessian(value, x)
         return (matrix + matrix.T) / 2
 
-    return Function(value, gradient, hessian, has_exact_hessian=hess is not None)
+    return Function(
+        value, gradient, hessian, has_exact_hessian=hess is not None, has_exact_gradient=jac is not None
+    )

@@ -2,14 +2,17 @@
 
 import time
 from dataclasses import replace
+from typing import TypeVar
 
 from thalweg.solvers.formulas import Formula, parse_formula
 from thalweg.solvers.stationary import limited
-from thalweg.solvers.stationary.results import StationaryPoints
+from thalweg.solvers.stationary.results import Curve, Kind, Point, StationaryPoints
 from thalweg.solvers.stationary.searching import search
 
 # The rest of the time is kept for the convexity and the singular points of a numerical result.
 _SHARE_FOR_SOLVING = 0.75
+
+_Classified = TypeVar("_Classified", Point, Curve)
 
 
 def stationary_points(formula: str | Formula, *, time_limit: float = limited.SECONDS) -> StationaryPoints:
@@ -27,26 +30,33 @@ def stationary_points(formula: str | Formula, *, time_limit: float = limited.SEC
     if not formula.variables:
         raise ValueError(f'"{formula.text}" is a constant. Give a formula with a variable, such as x^2 - 2x.')
     started = time.monotonic()
-    found: StationaryPoints | None
-    found, trouble = limited.run("solve_exactly", (formula,), _SHARE_FOR_SOLVING * time_limit)
-    if found is not None:
-        return _noted(
-            found, trouble and f"SymPy {trouble} after finding the points, so less is decided about them."
-        )
+    exact, trouble = limited.run("solve_exactly", (formula,), _SHARE_FOR_SOLVING * time_limit)
+    if exact is not None:
+        notes = [f"SymPy {trouble} after finding the points, so less is decided."] if trouble else []
+        return _using_convexity(replace(exact, notes=(*exact.notes, *notes)))
     remaining = time_limit - (time.monotonic() - started)
     found = search(formula)
-    found = limited.run("sharpen", (formula, found), remaining).answer or found
-    return _noted(
-        _complete_if_unique(found), f"SymPy {trouble or 'has no sure way to solve these equations'}."
+    sharper = limited.run("sharpen", (formula, found), remaining).answer
+    found = found if sharper is None else sharper
+    note = f"SymPy {trouble or 'has no sure way to solve these equations'}."
+    return _using_convexity(replace(found, notes=(*found.notes, note)))
+
+
+def _using_convexity(found: StationaryPoints) -> StationaryPoints:
+    """The stationary points of a convex function are its minima, and they form a convex set."""
+    if bool(found.convex) == bool(found.concave):
+        return found
+    kind, reason = (
+        (Kind.MINIMUM, "the function is convex")
+        if found.convex
+        else (Kind.MAXIMUM, "the function is concave")
     )
 
+    def decided(each: _Classified) -> _Classified:
+        return replace(each, kind=kind, reason=reason) if each.kind is Kind.UNDETERMINED else each
 
-def _noted(found: StationaryPoints, note: str | None) -> StationaryPoints:
-    return replace(found, notes=(*found.notes, note)) if note else found
-
-
-def _complete_if_unique(found: StationaryPoints) -> StationaryPoints:
-    """The stationary points of a convex function form a convex set, so an isolated one is the only one."""
-    if (found.convex or found.concave) and len(found) == 1 and found[0].is_regular and not found.curves:
-        return replace(found, complete=True)
+    found = replace(found, points=tuple(map(decided, found.points)), curves=tuple(map(decided, found.curves)))
+    if not found.complete and len(found) == 1 and found[0].is_regular and not found.curves:
+        note = f"There is no other stationary point, because this one is isolated and {reason}."
+        return replace(found, complete=True, notes=(*found.notes, note))
     return found

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.solvers.differences import Array
+from thalweg.solvers.differences import Array, Differences
 from thalweg.solvers.stationary.results import Point, second_derivative_test
 
 
@@ -16,6 +16,7 @@ class Function(NamedTuple):
     gradient: Callable[[Array], Array]
     hessian: Callable[[Array], Array]
     has_exact_hessian: bool = True
+    has_exact_gradient: bool = True
 
 
 def scale_of(x: Array) -> Array:
@@ -75,5 +76,17 @@ def could_be_stationary(function: Function, x: Array, tolerance: float) -> bool:
     axes = np.linalg.eigh(hessian)[1] if np.isfinite(hessian).all() else np.eye(len(x))
     moves = tolerance * scale_of(x) * directions(len(x))
     changes = np.array([function.gradient(x + move) - gradient for move in moves])
-    rounding = 1e-7 * np.abs(changes).max()
-    return bool((np.abs(gradient @ axes) <= 2 * np.abs(changes @ axes).max(axis=0) + rounding).all())
+    changes = np.nan_to_num(changes, posinf=0, neginf=0)
+    error = 1e-7 * np.abs(changes).max()
+    if not function.has_exact_gradient:
+        error += _error_of_differences(function, x) @ np.abs(axes)
+    return bool((np.abs(gradient @ axes) <= 2 * np.abs(changes @ axes).max(axis=0) + error).all())
+
+
+def _error_of_differences(function: Function, x: Array) -> Array:
+    """For each variable, the rounding in its slope, and how much the slope depends on the step."""
+    differences, value = Differences(function.value, len(x)), function.value(x)
+    slopes, steps = differences.gradient(x, value), differences.steps
+    longer = [differences.parabola(x, value, i, 2 * step).slope for i, step in enumerate(steps)]
+    error: Array = np.abs(longer - slopes) + 2 * differences.noise(x, value) / steps
+    return error

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thalweg.solvers.differences import Array
+from thalweg.solvers.differences import Array, Differences
 from thalweg.solvers.formulas import Formula
 from thalweg.solvers.formulas.numeric import compile_terms
 from thalweg.solvers.formulas.terms import corner_terms, in_order
@@ -100,8 +100,8 @@ def _damped_step(gradient: Array, hessian: Array, reach: Array) -> Array:
 def _tidied(formula: Formula, x: Array) -> Array:
     """Each point with as few decimals as leave its gradient no larger."""
     best, slope = x.copy(), np.abs(formula.gradient(x)).max(axis=1)
-    for decimals in (13, 8, 4, 2):
-        rounded = x.round(decimals) + 0.0
+    without_dust = [np.where(np.abs(x) < size, 0.0, x) for size in (1e-12, 1e-6)]
+    for rounded in (*without_dust, *(x.round(decimals) + 0.0 for decimals in (13, 8, 4, 2))):
         is_as_good = np.abs(formula.gradient(rounded)).max(axis=1) <= slope
         best[is_as_good] = rounded[is_as_good]
     return best
@@ -128,7 +128,8 @@ def _singular(formula: Formula, function: Function, places: list[Array]) -> tupl
         x, value = places[index], float(levels[index])
         if settled[index] or not is_real(x):
             continue
-        is_level = np.isclose(levels, value, rtol=1e-9, atol=1e-12)
+        noise = Differences(formula.value, len(x)).measure_noise(x, value)
+        is_level = np.abs(levels - value) <= 1e-25 + 1e3 * noise
         is_near = np.abs(np.array(places) - x).max(axis=1) < _SHORTEST_CURVE
         goes_far = any(is_real(places[other]) for other in np.flatnonzero(is_level & ~is_near))
         if goes_far and (dimension := _dimension(formula, x, is_real)):
@@ -151,7 +152,8 @@ def _dimension(formula: Formula, x: Array, is_real: Callable[[Array], bool]) -> 
     reach = 1e-2 * scale_of(x).max()
     ends = _converge(formula, x + reach * directions(len(x)))
     moves = [(end - x) / reach for end in ends if np.abs(end - x).max() < 3 * reach and is_real(end)]
-    return int((np.linalg.svd(np.array([np.zeros(len(x)), *moves]), compute_uv=False) > 0.5).sum())
+    spans = np.linalg.svd(np.array([np.zeros(len(x)), *moves]), compute_uv=False)
+    return int(min((spans > 0.5).sum(), (_eigenvalues(formula, x) == 0).sum()))
 
 
 def _eigenvalues(formula: Formula, x: Array) -> Array:
@@ -161,12 +163,16 @@ def _eigenvalues(formula: Formula, x: Array) -> Array:
 
 
 def _readability_test(formula: Formula) -> Callable[[Array], bool]:
-    """Whether a zero gradient means anything: not on a corner, nor on a tail that rounding makes flat."""
+    """Whether a zero gradient means anything: not on a corner, a hole, or a tail that rounds to flat."""
     terms = [term for term in in_order([formula.term]) if term.operation != "number"]
     ranges = [(term, 0.0, 1e10) for term in terms]
     for term in terms:
         if term.operation in ("exp", "tanh", "cosh", "sinh"):
             ranges.append((term.operands[0], 0.0, 12.0))
+        if term.operation == "divide":
+            ranges.append((term.operands[1], 1e-8, np.inf))
+        if term.operation == "sqrt" or (term.operation == "power" and term.operands[1].number % 1):
+            ranges.append((term.operands[0], 1e-8, np.inf))
     ranges += [(term, 1e-8, np.inf) for term in corner_terms(formula.term)]
     parts, least, most = zip(*ranges, strict=True)
     evaluate = compile_terms(parts, (len(parts),), formula.term)

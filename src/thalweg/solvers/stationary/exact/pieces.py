@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 from itertools import combinations
 
 import sympy
@@ -86,8 +86,6 @@ def _standard(expression: Expr) -> Expr:
     if not expression.args:
         return expression
     function, parts = expression.func, [_standard(part) for part in expression.args]
-    if function is sympy.Max:
-        return reduce(lambda a, b: (a + b + Size(a - b)) / 2, parts)
     if function is sympy.tan:
         return sympy.sin(*parts) / sympy.cos(*parts)
     if function in (sympy.sinh, sympy.cosh, sympy.tanh):
