@@ -49,6 +49,7 @@ class Objective:
         self.nfev = self.njev = self.nhev = 0
         self.precision = EPSILON
         self.met_minus_infinity = False
+        self._latest: Array | None = None
         self._hessian: tuple[Array | None, Any] = (None, None)
 
     @cached_property
@@ -77,6 +78,7 @@ class Objective:
             if self.nfev == 1 or not undefined:
                 raise
             return math.nan
+        self._latest = x
         number = float(value) if isinstance(value, float) else self._read_value(value)
         if number == -math.inf:
             self.met_minus_infinity = True
@@ -160,20 +162,16 @@ class PairedObjective(Objective):
     def __init__(self, both: Callable[[Array], Any], *others: Any) -> None:
         super().__init__(self._split, None, *others)
         self._both = both
-        self._latest: tuple[Array | None, Any] = (None, None)
-
-    def value(self, x: Array) -> float:
-        self._gradient = None
-        value = super().value(x)
-        self._latest = x, self._gradient
-        return value
+        self._gradient: Any = None
 
     def gradient(self, x: Array, value: float | None = None) -> Array:
-        if self._latest[0] is not x:
-            self.value(x)
         self.njev += 1
-        raw = self._latest[1]
-        return np.full(self.shape, np.nan) if raw is None else self.read_vector(raw, "The gradient")
+        if self._latest is not x:
+            self.value(x)
+            if self._latest is not x:
+                return np.full(self.shape, np.nan)
+        gradient = np.array(self._gradient, np.float64)
+        return gradient if gradient.shape == self.shape else self.read_vector(gradient, "The gradient")
 
     def _split(self, x: Array) -> Any:
         pair = self._both(x)

@@ -40,6 +40,9 @@ class Probe(Protocol):
     def correction(self, gradient: Array) -> Array | None:
         """Newton's step at a nearby point, in the directions that are not in doubt, if the model has it."""
 
+    def curves_up(self) -> bool:
+        """Whether the curvature is clearly positive in any direction."""
+
     def describe(self) -> str:
         """What was measured, in words."""
 
@@ -107,6 +110,9 @@ class DenseProbe:
         coefficients = self.spectrum.coefficients(gradient[self.free])
         return self._widen((coefficients * self._firm).dot(self.spectrum.directions))
 
+    def curves_up(self) -> bool:
+        return bool(self._firm.any())
+
     def describe(self) -> str:
         what = "the Hessian" if len(self.free) == len(self.point.x) else "the Hessian of the free variables"
         if self._is_beyond_doubt or self._firm.all():
@@ -149,6 +155,9 @@ class KrylovProbe:
 
     def correction(self, gradient: Array) -> None:
         return None
+
+    def curves_up(self) -> bool:
+        return not self._is_flat
 
     def describe(self) -> str:
         lanczos = self._lanczos

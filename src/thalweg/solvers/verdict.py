@@ -7,6 +7,8 @@ import numpy as np
 
 from thalweg.solvers import reasons
 from thalweg.solvers.differences import Array
+from thalweg.solvers.gradient_check import check_gradient
+from thalweg.solvers.kinks import examine_kink
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.probe import Doubt, Probe, probe
@@ -87,12 +89,18 @@ class Examination:
             self._measure_noise()
         if (found := self._walk_all([*doubts, self._along_step(step, decrease)])) is not None:
             return found
-        if not self.has_risen:
+        if not (self.has_risen or self.probe.curves_up()):
             return Verdict(point, reasons.FLAT)
         if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point):
             return Verdict(
                 point, reasons.drifting(int(np.argmax(np.abs(point.x) / objective.scale(objective.start))))
             )
+        if why is None and objective.gradient_is_given and not self.met_undefined:
+            kink = examine_kink(self.walker)
+            if isinstance(kink, Point):
+                return Verdict(kink)
+            if kink and not self._is_too_rough():
+                return Verdict(point, reasons.minimum("it lies at a kink", "the gradients around x cancel"))
         if why is None or self._is_too_rough():
             return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
         if why is _SETTLED and decrease > self.walker.noise:
@@ -226,18 +234,8 @@ class Examination:
         return self.walker.noise > 1e-2 * size and travelled > 1e-3
 
     def _wrong_gradient(self) -> Verdict | None:
-        """Compare the user's gradient with differences: all of it, or its largest entries and a sample."""
-        objective, point = self.objective, self.point
-        if not objective.gradient_is_given:
+        if not self.objective.gradient_is_given:
             return None
         self._measure_noise()
-        order = np.argsort(-np.abs(point.gradient) * objective.scale(point.x))
-        differences, noise = objective.differences, self.walker.noise
-        for i in [*order[:20].tolist(), *order[20 :: 1 + len(order) // 30].tolist()]:
-            given, measured = float(point.gradient[i]), differences.slope(point.x, point.value, i, noise)
-            step = differences.steps[i]
-            error = 10 * noise / step + 2 * abs(differences.curvatures[i]) * step
-            is_fixed = differences.lower[i] == differences.upper[i]
-            if not is_fixed and abs(given - measured) > error + 1e-2 * abs(measured):
-                return Verdict(point, reasons.wrong_gradient(i, given, measured))
-        return None
+        reason = check_gradient(self.objective, self.point, self.walker.noise)
+        return None if reason is None else Verdict(self.point, reason)

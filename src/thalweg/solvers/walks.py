@@ -12,6 +12,7 @@ from thalweg.solvers.stopping import largest
 
 Correction = Callable[[Array], Array | None]
 _GROWTH = 8.0
+_UNDERFLOW = 1e-290
 
 
 class Walk(NamedTuple):
@@ -58,7 +59,7 @@ class Walker:
     def is_gentle(self, direction: Array, walk: Walk, gained: float) -> bool:
         """Whether a walk's rise is no steeper than a slight error in the direction would make it."""
         near, far = (self.at(direction, k * walk.outer).value - self.point.value for k in (1, 4))
-        return walk.end == "rise" and far < 30 * near < 1e-12 * gained
+        return walk.end == "rise" and _UNDERFLOW < far < 30 * near < 1e-8 * gained
 
     def edge(self, direction: Array, walk: Walk) -> Point | bool:
         """Look where a level stretch ends: a lower point, or whether the function truly leaves it there.
@@ -79,7 +80,7 @@ class Walker:
         size = float(np.abs(direction / self.objective.scale(self.point.x)).max())
         stride = 1e-4 * max(outer, 1 / size)
         near, far = (self.at(direction, outer + k * stride).value - self.point.value for k in (1, 4))
-        return not far <= 2 * near + 2 * self.noise
+        return not far <= 2 * near + 2 * self.noise + _UNDERFLOW
 
     def at(self, direction: Array, stride: float) -> Point:
         """The point that far along, within the bounds."""

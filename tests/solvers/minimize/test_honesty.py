@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import rosen, rosen_der, rosen_hess
+from scipy.optimize import linprog, rosen, rosen_der, rosen_hess
 from scipy.special import logsumexp, softmax
 
 from thalweg import minimize
@@ -236,6 +236,22 @@ def test_directions_that_change_nothing_are_no_plateau(method, seed):
         result = minimize(fun, rng.normal(size=12), jac=jac, method=method)
         assert result.success, result.message
         assert np.abs(result.jac).max() < 1e-4 and np.abs(result.x).max() < 100
+
+
+@pytest.mark.parametrize("method", ["bfgs", "l-bfgs"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_minimum_at_a_kink_is_confirmed(method, seed):
+    rng = np.random.default_rng(seed)
+    matrix, target = rng.normal(size=(30, 4)), rng.normal(size=30)
+    # Least absolute deviations, by the dual linear program.
+    best = -linprog(target, A_eq=matrix.T, b_eq=np.zeros(4), bounds=(-1, 1)).fun
+
+    def both(x):
+        return np.abs(matrix @ x - target).sum(), np.sign(matrix @ x - target) @ matrix
+
+    result = minimize(both, np.zeros(4), jac=True, method=method)
+    assert result.success, result.message
+    assert result.fun == pytest.approx(best, rel=1e-7)
 
 
 def test_a_given_hessian_is_what_the_verdict_checks():
