@@ -117,10 +117,11 @@ def test_a_blow_up_is_put_before_the_nan_that_it_causes_even_in_a_short_run(desc
     assert diagnosis[0].change == diagnosis[1].change
 
 
-def test_a_rate_that_rises_too_high_late_in_the_run(digits):
+@pytest.mark.parametrize("when", [150, 192])
+def test_a_rate_that_rises_too_high_late_in_the_run(digits, when):
     model = digits.model()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    run = digits.watched(model, optimizer, 200, scheduler=lr_scheduler.MultiStepLR(optimizer, [150], 200))
+    run = digits.watched(model, optimizer, 200, scheduler=lr_scheduler.MultiStepLR(optimizer, [when], 200))
     assert kinds(run.diagnose()) == ["unstable"]
 
 

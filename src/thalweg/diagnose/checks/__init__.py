@@ -4,10 +4,10 @@ from thalweg.diagnose.checks.gradients import always_clipped, never_moves
 from thalweg.diagnose.checks.landscape import ill_conditioned, saddle
 from thalweg.diagnose.checks.numerics import eps_dominates, lost_to_rounding, non_finite
 from thalweg.diagnose.checks.pace import step_decayed, too_far
-from thalweg.diagnose.checks.stability import instability
+from thalweg.diagnose.checks.stability import needs_warmup, unstable
 
 CHECKS = (
-    instability,
+    unstable,
     non_finite,
     saddle,
     never_moves,
@@ -16,11 +16,12 @@ CHECKS = (
     always_clipped,
     step_decayed,
     ill_conditioned,
+    needs_warmup,
     too_far,
 )
 """In order of importance, which puts a cause before its symptoms."""
 
-URGENT = (instability, non_finite)
+URGENT = (unstable, non_finite)
 """Those that need no more than a few steps to be sure."""
 
 _SLOWNESS = (
@@ -33,9 +34,9 @@ _SLOWNESS = (
 )
 
 EXPLAINS = {
-    "unstable": ("saddle", *_SLOWNESS),
+    "unstable": ("saddle", "needs-warmup", "unstable", *_SLOWNESS),
     "needs-warmup": ("too-far",),
-    "non-finite": ("saddle", *_SLOWNESS),
+    "non-finite": ("saddle", "needs-warmup", *_SLOWNESS),
     "saddle": ("never-moves", *_SLOWNESS),
     **{kind: _SLOWNESS[place + 1 :] for place, kind in enumerate(_SLOWNESS)},
 }

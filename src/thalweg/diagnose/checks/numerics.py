@@ -5,7 +5,7 @@ from math import floor, log10
 import numpy as np
 
 from thalweg.diagnose import optimizers
-from thalweg.diagnose.checks.stability import instability
+from thalweg.diagnose.checks.stability import unstable
 from thalweg.diagnose.evidence import Evidence, median, medians
 from thalweg.diagnose.findings import Finding
 
@@ -39,7 +39,7 @@ def non_finite(run: Evidence) -> Finding | None:
             f"NaN or infinity first appeared in these tensors at step {step:,}, while the loss was finite."
         )
         cause = "torch.autograd.detect_anomaly() names the operation, such as a root or a norm of 0."
-    if blow_up := instability(run):
+    if blow_up := unstable(run):
         summary = f"The blow-up ran into NaN or infinity at step {step:,}."
         return Finding("non-finite", summary, tensors, numbers, blow_up.advice, blow_up.change)
     if any(each.dtype == "float16" and each.name in tensors for each in run.tensors):
@@ -58,7 +58,7 @@ def eps_dominates(run: Evidence) -> Finding | None:
     # From the start, since every gradient is small once a run has converged.
     chosen = (is_damped[run.early].mean(axis=0) >= 0.5) & (is_damped[run.late].mean(axis=0) >= 0.5)
     # A few tensors, such as a bias before a normalisation, have no gradient but rounding error.
-    if not run.average(chosen * 1.0) >= 0.3 or run.has_learned(0.5):
+    if not run.average(chosen * 1.0) >= 0.3 or run.has_learned(0.05):
         return None
     usual, old = median(medians(gradient)[chosen]), run.own_settings[int(chosen.argmax())]
     if not usual > 0:
@@ -80,9 +80,10 @@ def lost_to_rounding(run: Evidence) -> Finding | None:
     unchanged = np.where(is_fair, 0.0, medians(run["unchanged"][first]))
     share = float(run.average(unchanged))
     is_frozen = is_narrow & (unchanged > 0.99) & (run["distance"][-1] < 1e-4 * run["weight"][-1])
-    if not (share > (0.5 if is_narrow.any() else 0.9) or is_frozen.any()):
+    too_many = 0.9 if not is_narrow.any() else 0.5 if run.has_learned(0.5) else 0.25
+    if not (share > too_many or is_frozen.any()):
         return None
-    chosen = unchanged > 0.5
+    chosen = unchanged > too_many if share > too_many else is_frozen
     dtype = run.tensors[int(chosen.argmax())].dtype
     lost = median(unchanged[chosen])
     summary = f"The steps are too small for {dtype}: {lost:.0%} of them round away and change nothing."

@@ -13,16 +13,13 @@ from thalweg.diagnose.record import Array
 _START = 30
 
 
-def instability(run: Evidence) -> Finding | None:
+def unstable(run: Evidence) -> Finding | None:
     losses = run.losses
     if len(losses) < 2 or not run.tensors or not len(run.steps):
         return None
-    first, last = float(losses[0]), median(losses[-max(len(losses) // 10, 1) :])
-    sign = -1 if run.maximizes else 1
-    numbers = {"first loss": sign * first, "worst loss": sign * losses.max()}
-    numbers |= {"at step": int(run.loss_steps[losses.argmax()]), "last loss": sign * last}
+    first, last, numbers = float(losses[0]), _last_level(losses), _landmarks(run)
     broke = run.record.breakdown is not None or run.record.losses[-1, 3] > 0
-    has_recovered = last < first - 0.2 * abs(first) and not broke
+    has_recovered = _has_recovered(losses) and not broke
     margin = _margin(losses)
     # A few losses say little about their noise.
     ends_high = last > first + margin * (1 if len(losses) > 10 else 6) and losses[-2:].min() > first
@@ -37,7 +34,7 @@ def instability(run: Evidence) -> Finding | None:
     if best is not None and (
         best >= 0 or run.overall("gradient")[-3:].min() > 5 * median(run.overall("gradient"))
     ):
-        numbers["best loss"] = sign * best
+        numbers["best loss"] = -best if run.maximizes else best
         return _unstable(run, "The loss fell, then rose again and lost half of what it had gained.", numbers)
     if last > 0.95 * first > 0 and _was_thrown(run):
         symptom = "The first steps threw the weights far from their start, and the loss has not fallen."
@@ -46,10 +43,44 @@ def instability(run: Evidence) -> Finding | None:
     if turn < -0.95 and run.gradient_left > 0.5 and not has_recovered:
         numbers["cosine between steps"] = turn
         return _unstable(run, "Each step undoes the last, and the gradient is not shrinking.", numbers)
-    # A run that solved its problem has nothing to gain from a warm-up.
-    if has_recovered and not 0 <= last < 1e-6 * first and (has_spiked or _overshoots_at_start(run)):
-        return _needs_warmup(run, numbers)
     return None
+
+
+def needs_warmup(run: Evidence) -> Finding | None:
+    losses = run.losses
+    # A run that solved its problem has nothing to gain from a warm-up.
+    if len(losses) < 2 or not _has_recovered(losses) or 0 <= _last_level(losses) < 1e-6 * losses[0]:
+        return None
+    if not (_spikes_at_start(run, _margin(losses)) or _overshoots_at_start(run)):
+        return None
+    numbers = _landmarks(run)
+    tenth = run.record.steps / 10
+    so_far = int(run.steps[np.argmax(run.rates >= 0.99 * np.fmax.reduce(run.rates))])
+    if so_far > tenth:
+        return _unstable(run, "The loss blew up in spite of the warm-up.", numbers)
+    steps = 10 * ceil(max(tenth, 3 * min(numbers["at step"], tenth), 3 * so_far) / 10)
+    summary = "The loss shot up in the first steps, and then the run settled and trained at the same rate."
+    advice = f"Warm the rate up over {steps} steps, as with thalweg.optim.Warmup(optimizer, {steps})."
+    return Finding("needs-warmup", summary, _most_shaken(run), numbers, advice, {"warmup_steps": steps})
+
+
+def _last_level(losses: Array) -> float:
+    """That of the last tenth, or of the last few steps if the run was stopped as soon as it blew up."""
+    return max(median(losses[-max(len(losses) // 10, 1) :]), float(losses[-5:].min()))
+
+
+def _has_recovered(losses: Array) -> bool:
+    return bool(_last_level(losses) < losses[0] - 0.2 * abs(losses[0]))
+
+
+def _landmarks(run: Evidence) -> dict[str, float]:
+    losses, sign = run.losses, -1 if run.maximizes else 1
+    return {
+        "first loss": sign * losses[0],
+        "worst loss": sign * losses.max(),
+        "at step": int(run.loss_steps[losses.argmax()]),
+        "last loss": sign * _last_level(losses),
+    }
 
 
 def _lasts(run: Evidence, broke: bool) -> bool:
@@ -125,17 +156,6 @@ def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding
         if optimizers.is_plain_descent(run.settings):
             factor = min(factor, 0.5 / excess[at] * rate / run.lr)
     return Finding("unstable", f"{symptom} {cause}", _most_shaken(run), numbers, *run.new_lr(factor))
-
-
-def _needs_warmup(run: Evidence, numbers: dict[str, float]) -> Finding:
-    tenth = run.record.steps / 10
-    so_far = int(run.steps[np.argmax(run.rates >= 0.99 * np.fmax.reduce(run.rates))])
-    if so_far > tenth:
-        return _unstable(run, "The loss blew up in spite of the warm-up.", numbers)
-    steps = 10 * ceil(max(tenth, 3 * min(numbers["at step"], tenth), 3 * so_far) / 10)
-    summary = "The loss shot up in the first steps, and then the run settled and trained at the same rate."
-    advice = f"Warm the rate up over {steps} steps, as with thalweg.optim.Warmup(optimizer, {steps})."
-    return Finding("needs-warmup", summary, _most_shaken(run), numbers, advice, {"warmup_steps": steps})
 
 
 def _most_shaken(run: Evidence) -> tuple[str, ...]:
