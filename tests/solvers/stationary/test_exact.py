@@ -184,6 +184,7 @@ def test_a_curve_shows_each_kind_that_it_has():
         ("min(x^2, (x - 2)^2)", [(0, MIN), (2, MIN)], [(1, MAX)]),
         ("sqrt(x^2 + y^2)", [], [(0, 0, MIN)]),
         ("|x| - y^2", [], [(0, 0, SADDLE)]),
+        ("(x^2)^(1/3) + y^2", [], [(0, 0, MIN)]),
         ("|x|^3", [(0, MIN)], []),
         ("x|x|", [(0, SADDLE)], []),
         ("x|x| + x", [], []),

@@ -35,6 +35,8 @@ def test_it_says_that_it_searched_and_may_have_missed_some():
         ("e^(-x^2) + y^2", ["saddle"]),
         ("e^(-(x + y)^2) + (x - y)^2", ["saddle"]),
         ("tanh x + y^2", []),
+        # Stationary on one side of its corner only.
+        ("max(0, -2x) + y^2 + 2xy", ["saddle"]),
         # A slope in a flat direction, a near miss, a corner, a hole and an edge.
         *[(text, []) for text in ("x + y^2", "x^3 + 1e-12x", "|x| + y^2", "x^5/x", "y^(5/2) + x^2")],
     ],

@@ -58,6 +58,8 @@ def regular_point(function: Function, x: Array) -> Point | None:
     if np.abs(curvatures).min() <= 1e-12:
         return None
     reach = 8 * np.abs(newton_step(gradient, hessian))
+    if (reach > 1e-2 * scale_of(x)).any():
+        return None
     for radius in (1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2):
         widths = np.maximum(radius * scale_of(x), reach)
         misses = (

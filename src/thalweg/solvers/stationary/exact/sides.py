@@ -47,7 +47,7 @@ def _side_by_parts(expression: Expr, place: Place) -> int:
             else sign(part, place) or _side_of_part(part, place)
             for part in expression.args
         )
-    if len(varying) != 1 or varying[0] != expression.args[0] or isinstance(expression, Side):
+    if len(varying) != 1 or varying[0] != expression.args[0]:
         return 0
     return _side_of_call(expression, varying[0], place)
 
@@ -56,6 +56,8 @@ def _side_of_call(call: Expr, inner: Expr, place: Place) -> int:
     inner_sign = sign(inner, place)
     if isinstance(call, Size | sympy.Abs):
         return inner_sign * _side_of_part(inner, place) if inner_sign else 1
+    if isinstance(call, Side):
+        return 0 if inner_sign else _side_of_part(inner, place)
     if call.is_Pow and inner_sign == 0:
         return _side_of_part(inner, place) if call.exp.is_odd else 1
     u = sympy.Dummy()
