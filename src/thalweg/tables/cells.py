@@ -108,8 +108,9 @@ class Cells:
 
 
 def first_rows(database: DuckDBPyConnection) -> list[list[str]]:
-    """The top of the table `rows` as text. Call it after `classify`."""
-    query = f"select [coalesce(clean(cell), '') for cell in cells] from (from rows limit {HEAD})"
+    """The top of the table `rows` as text. Tabs stay, as a sign of a wrong split. Call `classify` first."""
+    text = "trim(array_to_string([clean(part) for part in split(cell, chr(9))], chr(9)), chr(9))"
+    query = f"select [coalesce({text}, '') for cell in cells] from (from rows limit {HEAD})"
     return [row for (row,) in database.execute(query).fetchall()]
 
 

@@ -10,7 +10,8 @@ from thalweg.tables.names import counted, distinct_names, folded, listed, quoted
 from thalweg.tables.sheet import Sheet
 from thalweg.tables.table import Array, Reading
 
-_OTHER_SEPARATOR = re.compile(r"-?\d+[;|]-?\d+")
+# What is left when a row such as 1,5;2,5 is split at its decimal commas.
+_OTHER_SEPARATOR = re.compile(r"^\d+[;|\t]|[;|\t] ?-?\d+$")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -24,7 +25,7 @@ def lay_out(file: str, cells: Cells, head: list[list[str]], reading: Reading, wa
     titles = [next(filter(None, row)) for row in head[:top] if any(row)]
     first, cells, lengths = head[top], cells[top:], lengths[top:]
     if reading.separator is None:
-        _check_split(file, first, lengths[0], names)
+        _check_split(file, first, lengths[0], names, reading.header)
     has_header = _is_header(file, first, cells, names) if reading.header is None else reading.header
 
     filled = cells.content > Content.EMPTY
@@ -66,22 +67,15 @@ def _count_title_rows(cells: Cells, head: list[list[str]], lengths: Array, wante
             break
         top += 1
     # Groups of columns, or details of an export, look like a header until a wanted name shows the real one.
-    for place in range(top, len(head)):
-        if wanted.intersection(map(folded, head[place])) and not _has_numbers(cells[place]):
+    counts = [sum(map(bool, row)) for row in head]
+    for place in range(top, counts.index(max(counts)) + 1):
+        if wanted.intersection(map(folded, head[place])) and Content.NUMBER not in cells.content[place]:
             return place
-        if np.count_nonzero(cells.content[place] > Content.EMPTY) >= width - 1 and (
-            place > top or all(head[place])
-        ):
-            break
     return top
 
 
-def _has_numbers(row: Cells) -> bool:
-    return bool((row.content == Content.NUMBER).any())
-
-
-def _check_split(file: str, first: list[str], length: int, wanted: set[str]) -> None:
-    if length == 1 and not (len(wanted) == 1 and (folded(first[0]) in wanted or " " not in first[0])):
+def _check_split(file: str, first: list[str], length: int, wanted: set[str], header: bool | None) -> None:
+    if length == 1 and not (wanted == {folded(first[0])} or (header is False and len(wanted) == 1)):
         raise ValueError(
             f"{file} seems to have one column only, which begins {quoted(first[0])}. "
             "Say what separates its cells, as in --separator space."
@@ -89,7 +83,7 @@ def _check_split(file: str, first: list[str], length: int, wanted: set[str]) -> 
     if halves := [cell for cell in first if _OTHER_SEPARATOR.search(cell)]:
         raise ValueError(
             f"{file}: it is unclear what separates the cells, since one reads {quoted(halves[0])}. "
-            'Say so, as in --separator ";".'
+            'Say so, as in --separator ";" or --separator tab.'
         )
 
 

@@ -84,7 +84,7 @@ def _copy_text(path: Path, copy: Path) -> str:
 
 def _read_parquet(database: duckdb.DuckDBPyConnection, copy: Path, name: str) -> Source:
     stored = database.read_parquet(str(copy), hive_partitioning=False)
-    stored.project("[*columns(*)::varchar] as cells").create("rows")
+    stored.project("columns(*)::varchar").project("[*columns(*)] as cells").create("rows")
     names = distinct_names([" ".join(each.split()) for each in stored.columns])
     return Sheet(file=name, names=names, cells=classify(database, len(names)), decimal=".")
 

@@ -140,7 +140,7 @@ def _holds_numbers(column: Cells) -> bool:
     if numbers == 0 and spellings <= _FEW_CODES:
         return False  # Such as "1st" and "2nd".
     distinct_words = len(np.unique(column.entry[column.content >= Content.DATE]))
-    return bool(numbers + numerals >= words or spellings > distinct_words)
+    return bool(numbers + numerals >= words or spellings >= max(2, distinct_words))
 
 
 def _categories(column: Cells) -> Text:

@@ -92,7 +92,7 @@ def load_dataset(
     return Dataset(
         file=source.file,
         target=name,
-        model=model or ("logistic" if classes else "lasso"),
+        model=model or _usual_model(table, bool(classes)),
         features=table,
         y=y.astype(np.intp) if classes else y,
         classes=classes,
@@ -101,6 +101,14 @@ def load_dataset(
         has_header=source.has_header,
         notes=notes,
     )
+
+
+def _usual_model(table: Table, classifies: bool) -> str:
+    if not classifies:
+        return "lasso"
+    # With more measurements than rows, an L2 penalty drowns the few that matter.
+    is_wide = isinstance(table.numbers, np.ndarray) and len(table.number_names) > len(table)
+    return "logistic-lasso" if is_wide else "logistic"
 
 
 def _find_all(source: Source, wanted: Sequence[str]) -> set[str]:

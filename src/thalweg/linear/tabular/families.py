@@ -11,7 +11,7 @@ from thalweg.linear.arrays import Array, Matrix
 from thalweg.linear.closed_form import LinearRegression, Ridge
 from thalweg.linear.design import make_design
 from thalweg.linear.elastic_net import alpha_grid, penalties_for
-from thalweg.linear.lasso.path import solve_path
+from thalweg.linear.lasso.path import solve_path, warn_if_short
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.logistic_regression import LogisticRegression
 from thalweg.rules.language import suggest
@@ -72,7 +72,7 @@ def fit_path(family: Family, X: Matrix, y: Array, alphas: Array) -> tuple[Array,
         # The ridge part is squared in y's units. Dividing it makes the fit the same in any of them.
         penalties[:, 1] /= y.std() or 1.0
         path = solve_path(WorkingSet(design, centred, False), penalties, _TOLERANCE, _SWEEPS)
-        path.warn_if_short(_SWEEPS)
+        warn_if_short([path], _SWEEPS)
         return path.coefs[:, None], (mean - path.coefs @ design.offset)[:, None]
     logistic = LogisticRegression(l1_ratio=family.l1_ratio, warm_start=True, tol=1e-6, max_iter=300)
     coefs, intercepts = [], []

@@ -67,6 +67,8 @@ def predict_file(model: TableModel, path: str | PathLike[str], reading: Reading 
     notes += shortened(
         [*_unknown_categories(model.encoding, table), *_distant_numbers(model.encoding, table)]
     )
+    if empty := int(table.row_numbers[-1]) - len(table):
+        notes.append(f"Skipped {counted(empty, 'empty row')}. Join the predictions by their row numbers.")
     outputs = model.outputs(table)
     if model.classes is None:
         return Predictions(model, table.row_numbers, outputs[:, 0], None, notes)

@@ -1,0 +1,188 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model, metrics
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from thalweg.linear.tabular import fit_dataset, load_dataset
+from thalweg.tables import Reading
+
+TIGHT = {"tol": 1e-10, "max_iter": 100_000}
+
+
+def reference(estimator):
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    columns = make_column_transformer((numbers, ["area", "rooms"]), (OneHotEncoder(drop=["Köln"]), ["town"]))
+    return make_pipeline(columns, estimator)
+
+
+def test_coefficients_are_named_and_in_the_original_units(fitted, houses):
+    found = fitted(houses).to_dict()["coefficients"]
+    assert found["area"] == pytest.approx(3, abs=0.02)
+    assert found["rooms"] == pytest.approx(100, abs=5)
+    assert found["town = Bonn (vs Köln)"] == pytest.approx(500, abs=15)
+
+
+@pytest.mark.parametrize("model", ["lasso", "ridge", "elastic-net", "least-squares"])
+def test_regression_and_its_score_are_scikit_learns(fitted, houses, model):
+    houses.loc[::9, "area"] = np.nan
+    fit = fitted(houses, model=model)
+    train, held, alpha = houses.iloc[fit.fitted_rows], houses.iloc[fit.held_rows], fit.model.alpha
+    l1, l2 = alpha / 2, alpha / 2 / train.price.std(ddof=0)
+    estimator = {
+        "lasso": lambda: linear_model.Lasso(alpha, **TIGHT),
+        "ridge": lambda: linear_model.Ridge(alpha * len(train)),
+        "elastic-net": lambda: linear_model.ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), **TIGHT),
+        "least-squares": linear_model.LinearRegression,
+    }[model]()
+    expected = reference(estimator).fit(train, train.price).predict(held)
+    assert_allclose(fit.model.outputs(fit.dataset.features.take(fit.held_rows))[:, 0], expected, rtol=1e-5)
+    assert fit.scores["r2"] == pytest.approx(metrics.r2_score(held.price, expected), rel=1e-5)
+    assert fit.scores["rmse"] == pytest.approx(
+        metrics.root_mean_squared_error(held.price, expected), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize(("model", "classes"), [("logistic", 2), ("logistic", 3), ("logistic-lasso", 2)])
+def test_classification_and_its_score_are_scikit_learns(fitted, houses, model, classes):
+    noisy = houses.price + np.random.default_rng(1).normal(0, 800, len(houses))
+    houses["price"] = pd.qcut(noisy, classes, ["low", "middle", "top"][:classes]).astype(str)
+    fit = fitted(houses, model=model)
+    train, held = houses.iloc[fit.fitted_rows], houses.iloc[fit.held_rows]
+    penalty = {"l1_ratio": 1, "solver": "saga", "random_state": 0} if "lasso" in model else {}
+    estimator = linear_model.LogisticRegression(C=1 / (fit.model.alpha * len(train)), **penalty, **TIGHT)
+    expected = reference(estimator).fit(train, train.price)
+    assert fit.scores["log_loss"] == pytest.approx(
+        metrics.log_loss(held.price, expected.predict_proba(held)), rel=1e-4
+    )
+    assert fit.scores["accuracy"] == expected.score(held, held.price)
+    assert held.price.value_counts().max() - held.price.value_counts().min() <= 1
+
+
+def test_each_fold_is_filled_and_scaled_by_its_own_rows_and_the_best_penalty_wins(fitted, houses):
+    houses.loc[::4, "area"] = np.nan
+    fit = fitted(houses)
+    train = houses.iloc[fit.fitted_rows]
+    folds = PredefinedSplit(np.arange(len(train)) % 5)
+    for place in (5, fit.chosen):
+        pipeline = reference(linear_model.Lasso(fit.alphas[place], **TIGHT))
+        expected = -cross_val_score(pipeline, train, train.price, cv=folds, scoring="neg_mean_squared_error")
+        assert_allclose(fit.fold_losses[:, place], expected, rtol=1e-5)
+    assert fit.fold_losses.mean(axis=0).min() == fit.fold_losses[:, fit.chosen].mean()
+
+
+def test_nothing_in_the_held_out_rows_reaches_the_model(fitted, houses):
+    houses.loc[::9, "rooms"] = np.nan
+    before = fitted(houses)
+    houses.loc[before.held_rows] = [1e6, 99, "Elsewhere", -1e9]
+    after = fitted(houses)
+    assert after.model.to_json() == before.model.to_json()
+    assert after.scores["rmse"] > 1e8
+    assert len(before.held_rows) == 40
+    assert_array_equal(np.sort([*before.held_rows, *before.fitted_rows]), np.arange(200))
+
+
+def test_holding_nothing_out_fits_every_row(fitted, houses):
+    fit = fitted(houses, hold_out=0)
+    assert (len(fit.fitted_rows), fit.scores) == (200, {})
+    assert "No rows were held out" in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("values", "model", "classes"),
+    [
+        (["no", "yes"], None, ["no", "yes"]),
+        ([1.0, 2.0], None, ["1", "2"]),
+        ([0, 1, 2], None, ["0", "1", "2"]),
+        ([3, 4, 5], None, None),
+        ([0, 0.5, 1], None, None),
+        ([3, 4, 10], "logistic", ["3", "4", "10"]),
+        ([0, 1], "ridge", None),
+    ],
+)
+def test_the_target_or_the_model_decides_the_task(saved, houses, values, model, classes):
+    path = saved(houses.assign(price=np.resize(values, len(houses))))
+    assert load_dataset(path, "price", model=model).classes == classes
+
+
+def test_the_report_says_what_became_of_missing_cells_and_unused_columns(fitted, houses):
+    houses.loc[:2, "price"] = np.nan
+    houses.loc[10:13, "area"] = np.nan
+    houses.loc[20:29, "town"] = None
+    houses = houses.assign(house_id=range(200), owner=[f"P{n}" for n in range(200)], floor=1, note=None)
+    fit = fitted(houses.assign(sold=pd.date_range("2020-01-01", periods=20).repeat(10)))
+    median = houses.area[3:].iloc[fit.fitted_rows].median()
+    assert set(fit.notes) == {
+        'Left out 3 rows in which "price" is missing.',
+        f'"area": filled 4 missing cells with {median:g}, the median of the fitted rows.',
+        '"town": took 10 missing cells as a category of its own.',
+        'Encoded as categories: "town".',
+        'Left out, as numbering the rows: "house_id".',
+        'Left out, as different in most rows, like names: "owner".',
+        'Left out, as constant: "floor".',
+        'Left out, as empty: "note".',
+        'Left out, as dates or times: "sold".',
+    }
+
+
+def test_the_index_that_pandas_saves_does_not_give_away_a_sorted_target(saved, houses):
+    path = saved(houses.sort_values("price", ignore_index=True), index=True)
+    assert load_dataset(path, "price").features.number_names == ["area", "rooms"]
+
+
+def test_columns_can_be_ignored_or_declared_categories(fitted, houses):
+    terms = fitted(houses, ignore=["AREA,3"], categorical=["rooms"]).model.encoding.terms()
+    assert [term[:8] for term in terms] == ["rooms = "] * 5
+
+
+def test_a_class_with_one_row_is_fitted_and_a_tiny_table_works(fitted, houses):
+    sizes = np.where(houses.area > 1500, "large", "small").astype(object)
+    sizes[0] = "unique"
+    assert fitted(houses.assign(price=sizes)).scores["accuracy"] > 0.9
+    assert np.isfinite(fitted(houses[:5]).scores["rmse"])
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"price": 1}, {}, "the same in every row"),
+        ({"price": None}, {}, "has a value in 0 rows"),
+        ({"price": [f"P{n}" for n in range(200)]}, {}, "too many for classes"),
+        ({"price": ["a"] * 199 + ["b"]}, {}, "two classes with at least 3 rows"),
+        ({"price": ["a", "b"] * 100}, {"model": "lasso"}, "predicts numbers"),
+        ({"area": 1, "rooms": 1, "town": "Bonn"}, {}, "no column that a model could use.*constant"),
+        ({}, {"model": "laso"}, "Did you mean 'lasso'"),
+        ({}, {"hold_out": 20}, "--hold-out"),
+    ],
+)
+def test_what_cannot_be_fitted_says_why(fitted, houses, change, options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(houses.assign(**change), **options)
+
+
+def test_a_wide_table_finds_its_few_true_columns(fitted):
+    X = np.random.default_rng(0).normal(size=(80, 2000)).round(3)
+    fit = fitted(pd.DataFrame(X).add_prefix("x").assign(price=5 * X[:, 7] - 3 * X[:, 1500]))
+    assert list(fit.to_dict()["coefficients"])[:2] == ["x7", "x1500"]
+    assert fit.scores["r2"] > 0.99
+    assert fitted(pd.DataFrame(X).add_prefix("x").assign(price=X[:, 7] > 0)).scores["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "separator", "measure", "least"),
+    [
+        ("winequality-red.csv", " Quality", None, "r2", 0.25),
+        ("imports-85.data", "26", None, "r2", 0.75),
+        ("german.data", "21", "space", "auc", 0.7),
+        ("heart_scale", None, None, "auc", 0.85),
+        ("SMSSpamCollection", "1", None, "accuracy", 0.97),
+    ],
+)
+def test_public_tables_are_predicted_well(data_dir, name, target, separator, measure, least):
+    dataset = load_dataset(data_dir / "tables" / name, target, reading=Reading(separator=separator))
+    assert fit_dataset(dataset).scores[measure] > least

@@ -1,0 +1,204 @@
+"""A file as people save it gives the clean file's table, or a message that names the cause."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from thalweg.tables import Reading, read_source
+
+CLEAN = "area,town,price\n1250.5,Köln,-3.25\n980,Bad Ems,4\n2100.25,Köln,5.5\n1400,Bonn,6\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, wanted=("price",), name="t.csv", kinds=None, **reading):
+        path = tmp_path / name
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        source = read_source(path, Reading(**reading), wanted)
+        return source.table(kinds or dict.fromkeys(source.names))
+
+    return read
+
+
+def labels(table, name):
+    return table.texts[name].levels[table.texts[name].codes].tolist()
+
+
+def assert_clean(table, names=("area", "town", "price")):
+    assert table.number_names == [names[0], names[2]]
+    assert_array_equal(table.numbers, [[1250.5, -3.25], [980, 4], [2100.25, 5.5], [1400, 6]])
+    assert labels(table, names[1]) == ["Köln", "Bad Ems", "Köln", "Bonn"]
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": SEMICOLONS.replace(".", ",").replace("1250", "1.250").replace("1400", "1.400"),
+    "thousands commas": CLEAN.replace("1250.5", '"1,250.5"').replace("1400", '"1,400"'),
+    "thousands spaces": CLEAN.replace("2100", "2\u00a0100"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "title": "Sales of 2024\n\n" + CLEAN,
+    "title from a spreadsheet": "Sales,,\n,,\n" + CLEAN,
+    "export details": "Exported,2024-01-31,\nBy,Ana,\n" + CLEAN,
+    "groups above the names": "House,,Sale\n" + CLEAN,
+    "numpy header": "# " + CLEAN,
+    "empty rows": CLEAN.replace("4\n", "4\n\n  \n,,\n") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "currency": CLEAN.replace("-3.25", "-$3.25").replace("5.5", "$5.5"),
+}
+
+
+@pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
+    assert_clean(read(text))
+
+
+@pytest.mark.parametrize("text", [BODY, BODY.replace(",", ";").replace(".", ","), "Sales\n" + BODY])
+def test_a_file_with_no_header_keeps_its_first_row(read, text):
+    assert_clean(read(text, wanted=["3"]), ["column1", "column2", "column3"])
+
+
+@pytest.mark.parametrize("mark", ["?", "NA", "n/a", "", "NaN", "null", "#DIV/0!", "-", "None"])
+def test_a_missing_cell_leaves_a_column_numeric_and_is_no_header(read, mark):
+    table = read(f"{mark},1\n2.5,2\n3,7\n", wanted=["2"])
+    assert_array_equal(table.numbers, [[np.nan, 1], [2.5, 2], [3, 7]])
+
+
+def test_none_is_a_category_among_words(read):
+    table = read("pet,price\nnone,1\ncat,2\n?,3\nTRUE,4\ntrue,5\n1st,6\n")
+    assert labels(table, "pet") == ["none", "cat", "", "true", "true", "1st"]
+
+
+STOPS = {
+    "a word among numbers": (CLEAN.replace("980", "about 980"), r'"area".*"about 980" in row 2'),
+    "mostly words": ("a,price\n<LOD,1\n<LOD,1\nND,1\nND,1\n1.5,1\n2.5,2\n", r'"a".*"<LOD" in row 1'),
+    "units on all": ("a,price\n" + "".join(f"{n}kg,1\n" for n in range(20)), r'"a".*"0kg"'),
+    "mixed units": ("a,price\n3 kg,1\n500 g,2\n", r'"a" mixes the units "g", "kg"'),
+    "some percentages": ("a,price\n3%,1\n0.05,2\n", r'percentages, but also "0.05"'),
+    "infinity": (CLEAN.replace("980", "inf"), r'"inf" in row 2'),
+    "overflow": (CLEAN.replace("980", "1e200"), r"row 2 is too large"),
+    "mixed marks": (SEMICOLONS.replace("5.5", "5,5"), r'mixes decimal marks: "-3.25" in row 1 and "5,5"'),
+    "thousands or decimals": ("a;price\n1,250;1\n2,500;2\n", r'"1,250" in row 1 .* --decimal'),
+    "points among whole numbers": ("a;price\n950;1\n2.501;2\n", r'"2.501" in row 2 .* --decimal'),
+    "short row": (CLEAN.replace("980,", ""), r'row 2, which begins "Bad Ems", has 2 cells'),
+    "long last row": (CLEAN + "1,Bonn,2,3\n", r"row 5, .* has 4 cells, but the header has 3"),
+    "total": (CLEAN + ",Total,12.25\n", r'"Total", seems to sum up'),
+    "one column": (CLEAN.replace(",", " "), r"one column only.*--separator"),
+    "an unusual separator": (CLEAN.replace(",", "~"), r"one column only.*--separator"),
+    "commas or semicolons": ("a;price\n1,5;2,5\n3,5;4,5\n", r'--separator ";"'),
+    "years or data": ("2019,2020,2021\n5,7,1\n6,2,3\n", r"unclear whether .* --no-header"),
+    "words or data": ("ab,cd\nef,gh\nij,kl\n", r"unclear whether .* --no-header"),
+    "empty": ("\n", r"t.csv is empty"),
+    "header only": (HEADER, r"no rows of data"),
+    "other encoding": (CLEAN.encode("cp1252"), r"not UTF-8"),
+    "workbook": (b"PK\x03\x04\x14\x00", r"workbook"),
+    "cut parquet": (b"PAR1\x15\x00", r"t.csv cannot be read"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), STOPS.values(), ids=STOPS)
+def test_what_is_doubtful_stops_with_its_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+@pytest.mark.parametrize("cells", [["1,5", "234,5"], ["1,5", "Ulm", "2,5"], ["Ulm", "2,5"], ["1,5", "Ulm"]])
+def test_a_row_is_never_silently_split_at_its_decimal_commas(read, separator, cells):
+    try:
+        table = read((separator.join(cells) + "\n") * 6, wanted=["1"])
+    except ValueError as error:
+        assert "--separator" in str(error)
+    else:
+        assert table.numbers[0].tolist() == [float(each.replace(",", ".")) for each in cells if each != "Ulm"]
+
+
+def test_each_option_settles_the_doubt_that_names_it(read):
+    assert read("a;price\n1,5;2,5\n3,5;4,5\n", separator=";").numbers.tolist() == [[1.5, 2.5], [3.5, 4.5]]
+    assert read("a;price\n1,250;1\n", decimal=",").numbers[0, 0] == 1.25
+    assert read("a;price\n1,250;1\n", decimal=".").numbers[0, 0] == 1250
+    assert read("2019,2020,2021\n5,7,1\n", header=True).number_names == ["2019", "2020", "2021"]
+    assert len(read("2019,2020,2021\n5,7,1\n", header=False)) == 2
+    assert labels(read("a,price\n1.0,1\n3+,2\n1,2\n", kinds={"a": "category"}), "a") == ["1", "3+", "1"]
+
+
+def test_runs_of_spaces_are_one_separator(read):
+    table = read(
+        'area town price\n 1250.5  Köln -3.25\n980 "Bad Ems"   4 \n2100.25 Köln 5.5\n1400 Bonn 6',
+        separator="space",
+    )
+    assert_clean(table)
+
+
+def test_no_row_is_lost_to_a_hash_or_to_quotes_that_come_late(read):
+    table = read("tag,price\n#a,1\n" + "b,2\n" * 25_000 + '"c, d",3\n')
+    assert len(table) == 25_002
+    assert table.texts["tag"].levels.tolist() == ["#a", "b", "c, d"]
+
+
+def test_a_file_name_is_no_pattern_and_names_are_no_sql(read, tmp_path):
+    (tmp_path / "a1.csv").write_text("x,price\n1,2\n")
+    assert_clean(read(CLEAN, name="a[1]*'.csv"))
+    name = "x'); drop table rows; --"
+    assert read(f"{name},price\n1,2\n", separator=",").number_names == [name, "price"]
+    with pytest.raises(FileNotFoundError, match="no file"):
+        read_source(tmp_path / "a*.csv")
+
+
+def test_columns_are_found_by_loose_name_or_by_position(tmp_path):
+    (tmp_path / "t.csv").write_text(" Sale  Price ,x,x,\n1,2,3,4\n")
+    source = read_source(tmp_path / "t.csv")
+    assert source.names == ["Sale Price", "x (2)", "x (3)", "column4"]
+    assert source.find("sale price ") == source.find("1") == "Sale Price"
+    with pytest.raises(ValueError, match=r"no column \"Sale Prise\". Did you mean 'Sale Price'"):
+        source.find("Sale Prise")
+
+
+def test_parquet_keeps_every_digit_and_its_missing_cells(tmp_path):
+    import duckdb
+
+    frame = pd.DataFrame({"x": [0.1 + 0.2, None, 1.234, 1e-300], "kind": ["a", "b", None, "a"]}, dtype=object)
+    duckdb.from_df(frame).write_parquet(str(tmp_path / "t.data"))
+    table = read_source(tmp_path / "t.data").table({"x": None, "kind": None})
+    assert_array_equal(table.vector("x"), [0.1 + 0.2, np.nan, 1.234, 1e-300])
+    assert labels(table, "kind") == ["a", "b", "", "a"]
+
+
+def test_libsvm_stays_sparse_and_keeps_its_indices(read):
+    table = read("\ufeff+1 1:0.5 7:2\r\n-1 3:4\r\n")
+    assert table.number_names == ["label", "1", "3", "7"]
+    assert table.numbers.toarray().tolist() == [[1, 0.5, 0, 2], [-1, 0, 4, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "reading", "as_pandas"),
+    [
+        ("tables/winequality-red.csv", {}, {"sep": ";"}),
+        ("tables/winequality-white.csv", {}, {"sep": ";"}),
+        ("tables/imports-85.data", {}, {"header": None, "na_values": "?"}),
+        ("tables/german.data", {"separator": "space"}, {"header": None, "sep": " "}),
+        ("tables/SMSSpamCollection", {}, {"header": None, "sep": "\t", "quoting": 3}),
+        ("golub/actual.csv", {}, {}),
+        ("golub/data_set_ALL_AML_train.csv", {"header": True}, {}),
+    ],
+)
+def test_public_tables_read_as_pandas_reads_them_with_their_notes(data_dir, name, reading, as_pandas):
+    source = read_source(data_dir / name, Reading(**reading))
+    table = source.table(dict.fromkeys(source.names))
+    frame = pd.read_csv(data_dir / name, **as_pandas)
+    assert (len(table), len(source.names)) == frame.shape
+    assert_allclose(table.numbers, frame.select_dtypes("number").to_numpy(float), rtol=1e-15)
