@@ -287,3 +287,24 @@ def test_steps_that_kill_the_network_are_unstable_though_the_loss_hardly_rises(d
     model = digits.model()
     (finding,) = digits.watched(model, torch.optim.SGD(model.parameters(), lr=2, momentum=0.9)).diagnose()
     assert (finding.kind, finding.change) == ("unstable", {"lr": 0.2})
+
+
+def test_a_loop_that_never_steps_is_told_so():
+    with thalweg.watch(torch.optim.SGD([torch.ones(1, requires_grad=True)])) as run:
+        for _ in range(100):
+            run.log(1.0)
+    assert "never stepped" in str(run.diagnose())
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_overflows_that_a_loss_scaler_skips_are_no_fault(digits, fused):
+    model, scaler = digits.model(), torch.amp.GradScaler("cpu", init_scale=2.0**127, backoff_factor=2.0**-20)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, fused=fused)
+    with thalweg.watch(optimizer, model) as run:
+        for _ in range(60):
+            optimizer.zero_grad()
+            scaler.scale(loss := 1e4 * digits.loss(model)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            run.log(loss)
+    assert scaler.get_scale() < 2.0**127 and not run.diagnose()

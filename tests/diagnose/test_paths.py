@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import rosen
 from torch import nn
 
 import thalweg
@@ -76,3 +77,8 @@ def test_compare_explains_a_loser_on_a_model(digits):
     )
     (finding,) = comparison.diagnoses["slow"]
     assert finding.kind == "too-far" and finding.proof.confirmed
+
+
+def test_a_coordinate_that_is_solved_at_each_sweep_is_not_cut_off():
+    diagnosis = watch_minimize(rosen, np.zeros(3), method="coordinate", options={"maxiter": 60}).diagnose()
+    assert [finding.kind for finding in diagnosis] == ["ill-conditioned"]

@@ -15,7 +15,9 @@ def diagnose(record: Record, replay: Replay | None = None) -> Diagnosis:
     # A run that has gone wrong is full of zeros, infinities and NaN, all of which fail a comparison.
     with np.errstate(all="ignore"):
         run = Evidence(record)
-        for check in () if record.converged else CHECKS if run.is_long_enough else URGENT:
+        # A method with a rate may have been slow for a reason, even if it got there in the end.
+        is_beyond_fault = record.converged and not (run.is_long_enough and run.lr > 0)
+        for check in () if is_beyond_fault else CHECKS if run.is_long_enough else URGENT:
             finding = check(run)
             if finding and not any(finding.kind in EXPLAINS.get(each.kind, ()) for each in findings):
                 findings.append(finding)
@@ -27,6 +29,8 @@ def diagnose(record: Record, replay: Replay | None = None) -> Diagnosis:
         if len(record.losses)
         else ["No loss was logged, so instability could not be seen. Call run.log(loss)."]
     )
+    if not record.steps and record.losses[:, 1].sum() > ENOUGH_STEPS:
+        notes.append("Losses were logged, but this optimizer never stepped. Call its step() in the loop.")
     if run.is_warming_up:
         notes.append("The rate was still warming up, so the length of the steps was not judged.")
     if not (findings or too_short or record.converged or record.curvature):
@@ -40,4 +44,4 @@ def _headline(record: Record, count: int, too_short: bool) -> str:
         return f"{run}: {count} finding{'s' * (count != 1)}."
     if too_short:
         return f"{run}: too short to judge. Watch at least {ENOUGH_STEPS} steps."
-    return f"{run}: {'reached a minimum' if record.converged else 'no fault found'}."
+    return f"{run}: {'converged; ' * record.converged}no fault found."

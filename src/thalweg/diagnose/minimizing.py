@@ -88,8 +88,7 @@ def watch_minimize(*args: Any, **kwargs: Any) -> MinimizeRun:
         )
         if result.reason == "diverged":
             record.add_losses(np.array([record.steps + 2.0]), np.array([np.nan]))
-        # A rule that gets there in the end may still have been slow for a reason.
-        record.converged = bool(result.success) and not isinstance(method, Rule)
+        record.converged = bool(result.success)
         # At a bound, or under an L1 penalty, the Hessian does not say where the minimum is.
         if objective.box is None and "l1" not in options:
             add_curvature(record, objective, result.path[-1])

@@ -84,7 +84,7 @@ class Record:
     breakdown: Breakdown | None = None
     curvature: Curvature | None = None
     converged: bool = False
-    """Whether a solver ended the run at a minimum, however few steps that took."""
+    """Whether the run ended at a minimum or at its target, however few steps that took."""
 
     def add_sample(self, sample: Sample) -> None:
         """When full, keep the start and the end, and thin what lies between them evenly."""

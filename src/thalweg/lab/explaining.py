@@ -38,7 +38,7 @@ def record_of(comparison: "Comparison", result: Result) -> Record:
         variables=problem.variables if len(problem.variables) == path.shape[1] else None,
         schedule=result.method.schedule,
     )
-    record.converged = arrival is not None and result.lr is None
+    record.converged = arrival is not None
     if isinstance(problem, ArrayProblem) and not problem.noisy and result.lr is not None:
         posed = problem.objective(0)
         exact = read_problem(

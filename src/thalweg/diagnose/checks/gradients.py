@@ -16,7 +16,9 @@ def never_moves(run: Evidence) -> Finding | None:
     # A tensor that moves has another optimizer, and one without a gradient may be a copy kept on purpose.
     missing = ~is_held & is_still & (gradient[run.late] > 0).any(axis=0)
     # Weight decay moves a tensor whose gradient is zero, but not one whose gradient is None.
-    cut_off = is_held & ((gradient == 0).all(axis=0) | (np.isnan(gradient).all(axis=0) & is_still))
+    decays = any(group.get("weight_decay") for group in record.groups)
+    is_zero, is_none = (gradient == 0).all(axis=0), np.isnan(gradient).all(axis=0)
+    cut_off = is_held & ((is_zero & (is_still | decays)) | (is_none & is_still))
     chosen = missing if missing.any() else cut_off
     if not chosen.any():
         return None
