@@ -26,6 +26,12 @@ PEERS = {
     "dfp": "BFGS",
     "l-bfgs": "L-BFGS-B",
 }
+SCIPY_TOLERANCES = {
+    "trust-exact": {"gtol": 1e-4},
+    "Newton-CG": {"xtol": 1e-5},
+    "BFGS": {"gtol": 1e-5},
+    "L-BFGS-B": {"gtol": 1e-5, "ftol": 2.220446049250313e-09},
+}
 SECOND_ORDER = {"newton", "newton-cg", "trust-exact", "Newton-CG"}
 
 
@@ -40,8 +46,10 @@ class Run:
     message: str
 
 
-def run(problem: SumOfSquares, start: np.ndarray, method: str, is_solved, derivatives: bool = True) -> Run:
-    """One run under default settings. Calls of the function and of each derivative count one each."""
+def run(
+    problem: SumOfSquares, start: np.ndarray, method: str, is_solved, derivatives=True, as_scipy=False
+) -> Run:
+    """One run, at default tolerances or SciPy's. Each call of the function or a derivative counts one."""
     calls = Counter()
 
     def counted(function):
@@ -50,6 +58,8 @@ def run(problem: SumOfSquares, start: np.ndarray, method: str, is_solved, deriva
     given = {"jac": counted(problem.gradient)} if derivatives else {}
     if derivatives and method in SECOND_ORDER:
         given["hess"] = counted(problem.hessian)
+    if as_scipy and method in PEERS:
+        given["options"] = SCIPY_TOLERANCES[PEERS[method]]
     minimize = scipy.optimize.minimize if method in PEERS.values() else thalweg.minimize
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -85,9 +95,9 @@ def is_local_minimum(problem: SumOfSquares, x: np.ndarray) -> bool:
     return bool(curvatures[0] > -1e-7 and to_gain <= 1e-6 * problem.value(x) + 1e-16)
 
 
-def run_all(problems, method, is_solved, derivatives=True, factor=1) -> list[Run]:
-    starts = [(problem, factor * start) for problem in problems for start in problem.starts]
-    return [run(problem, start, method, is_solved, derivatives) for problem, start in starts]
+def run_all(problems, method, is_solved, derivatives=True, as_scipy=False) -> list[Run]:
+    starts = [(problem, start) for problem in problems for start in problem.starts]
+    return [run(problem, start, method, is_solved, derivatives, as_scipy) for problem, start in starts]
 
 
 def evaluation_ratio(ours: list[Run], theirs: list[Run]) -> tuple[float, float]:
@@ -99,10 +109,10 @@ def evaluation_ratio(ours: list[Run], theirs: list[Run]) -> tuple[float, float]:
     return mine.sum() / other.sum(), float(np.exp(np.log(mine / other).mean()))
 
 
-def table(title, problems, is_solved, details, derivatives=True, factor=1):
+def table(title, problems, is_solved, details, derivatives=True, as_scipy=False):
     pairs = {ours: peer for ours, peer in PEERS.items() if derivatives or ours not in SECOND_ORDER}
     runs = {
-        m: run_all(problems, m, is_solved, derivatives, factor)
+        m: run_all(problems, m, is_solved, derivatives, as_scipy)
         for m in dict.fromkeys([*pairs, *pairs.values()])
     }
     print(f"\n### {title}\n")
@@ -136,6 +146,7 @@ def main():
     table("NIST, no derivatives", nist, is_certified, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, exact gradients", PROBLEMS, is_published, details)
     table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)
+    table("Moré-Garbow-Hillstrom, at SciPy's tolerances", PROBLEMS, is_published, details, as_scipy=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ _RADIUS = 1e-7
 _MOST_SAMPLES = 200
 
 
-def examine_kink(walker: Walker) -> Point | bool:
+def examine_kink(walker: Walker, gained: float) -> Point | bool:
     """A lower point, or whether the gradients close to the walker's point have zero in their convex hull.
 
     The shortest vector in that hull is the steepest way down (Wolfe, 1975). Each time that way fails,
@@ -22,7 +22,8 @@ def examine_kink(walker: Walker) -> Point | bool:
     objective, point = walker.objective, walker.point
     scale = objective.scale(point.x) * (point.free if len(point.free) else 1.0)
     size = largest(point.gradient * scale)
-    if not 0 < size < math.inf:
+    # The walls of a very narrow valley cancel too, and beside them the slope of its floor would be lost.
+    if not 0 < size <= 1e3 * max(gained, abs(point.value)):
         return False
     samples = [point.gradient * scale / size]
     for _ in range(min(4 * len(scale) + 10, _MOST_SAMPLES)):

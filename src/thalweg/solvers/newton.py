@@ -16,7 +16,7 @@ from thalweg.solvers.stopping import largest
 
 
 class Newton(Direction):
-    """Solves by Cholesky. If the Hessian is not positive definite, its eigenvalues are taken by their size."""
+    """Solves by Cholesky. If the Hessian is not positive definite, eigenvalues are taken by their size."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -37,7 +37,7 @@ class Newton(Direction):
             # Where the model curves down it cannot be trusted far, least of all in its flattest directions.
             stiffness = np.maximum(spectrum.stiffness, max(-spectrum.curvatures[0], 1e-12))
             step = (spectrum.directions.dot(-gradient) / stiffness).dot(spectrum.directions)
-            step /= max(largest(step / scale) / 2, 1.0)
+            step /= max(largest(step / scale), 1.0)
         slope = float(gradient.dot(step))
         if not is_whole:
             step, reduced = np.zeros(len(point.x)), step

@@ -61,7 +61,8 @@ class Objective:
     @cached_property
     def least_scale(self) -> Array:
         """The size that a variable is taken to have when it comes close to zero."""
-        return np.minimum(np.abs(self.start) + (self.start == 0), 1.0)
+        sizes: Array = np.minimum(np.abs(self.start) + (self.start == 0), 1.0)
+        return sizes
 
     def scale(self, x: Array) -> Array:
         """The size of each variable, never zero."""

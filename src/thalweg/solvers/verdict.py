@@ -96,7 +96,7 @@ class Examination:
                 point, reasons.drifting(int(np.argmax(np.abs(point.x) / objective.scale(objective.start))))
             )
         if why is None and objective.gradient_is_given and not self.met_undefined:
-            kink = examine_kink(self.walker)
+            kink = examine_kink(self.walker, self.tolerance.first_value - point.value)
             if isinstance(kink, Point):
                 return Verdict(kink)
             if kink and not self._is_too_rough():
