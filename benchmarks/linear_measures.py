@@ -6,7 +6,7 @@ from scipy.special import expit, xlogy
 
 
 def lasso_measures(X, y, alphas, coefs, intercepts=None):
-    """The objective and the gap at each alpha, as shares of the objective at zero. `coefs` is [feature, alpha]."""
+    """Objective and gap at each alpha, as shares of the objective at zero. `coefs` is [feature, alpha]."""
     residuals = y[:, None] - X @ coefs - (0 if intercepts is None else intercepts)
     objective = (residuals**2).mean(axis=0) / 2 + alphas * np.abs(coefs).sum(axis=0)
     if intercepts is not None:

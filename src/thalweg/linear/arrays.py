@@ -1,6 +1,8 @@
-"""Array types, and the two vector operations that the compiled loops are made of."""
+"""Array types, and the vector operations that the compiled loops are made of."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import le
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -17,25 +19,28 @@ EPSILON = float(np.finfo(np.float64).eps)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def inlined(function: F) -> F:
-    """For the small parts of a compiled loop. They allocate nothing, so they need count no references."""
-    options = {
-        "_nrt": False,
-        "forceinline": True,
-        "error_model": "numpy",
-        "fastmath": {"reassoc", "contract"},
-    }
+def inlined(function: F, fastmath: frozenset[str] = frozenset({"contract"})) -> F:
+    """For the small parts of a compiled loop. They allocate nothing, so they need count no references.
+
+    Their sums stay in order: vectorising a sparse one takes gathers, which are slower than plain loads.
+    """
+    options = {"_nrt": False, "forceinline": True, "error_model": "numpy", "fastmath": set(fastmath)}
     return cast(F, register_jitable(**options)(function))
 
 
 # Unsigned indices spare Numba its test for negative ones, which would stop vectorisation.
-@inlined
-def dot_row(matrix: Array, row: int, vector: Array, start: int, stop: int) -> float:
-    """`matrix[row, start:stop] @ vector[start:stop]`."""
+@partial(inlined, fastmath=frozenset({"contract", "reassoc"}))
+def dot(first: Array, second: Array, start: int, stop: int) -> float:
+    """`first[start:stop] @ second[start:stop]`."""
     total = 0.0
     for i in range(np.uintp(start), np.uintp(stop)):
-        total += matrix[np.uintp(row), i] * vector[i]
+        total += first[i] * second[i]
     return total
+
+
+@inlined
+def dot_row(matrix: Array, row: int, vector: Array, start: int, stop: int) -> float:
+    return dot(matrix[np.uintp(row)], vector, start, stop)
 
 
 @inlined
@@ -51,9 +56,18 @@ def entries(starts: Array, line: int) -> range:
     return range(np.uintp(starts[np.uintp(line)]), np.uintp(starts[np.uintp(line + 1)]))
 
 
+@inlined
+def dot_line(values: Array, indices: Array, starts: Array, line: int, vector: Array) -> float:
+    """One row or column of a compressed sparse matrix, times `vector`."""
+    total = 0.0
+    for e in entries(starts, line):
+        total += values[e] * vector[np.uintp(indices[e])]
+    return total
+
+
 def enlarged(array: Array, shape: tuple[int, ...], used: tuple[int, ...]) -> Array:
     """`array` if it has room for `shape`, or else a roomier one with the same `used` corner."""
-    if all(need <= has for need, has in zip(shape, array.shape, strict=True)):
+    if all(map(le, shape, array.shape)):
         return array
     roomy = [has if need <= has else need + need // 2 for need, has in zip(shape, array.shape, strict=True)]
     larger = np.empty(roomy, array.dtype)

@@ -12,7 +12,7 @@ from thalweg.linear.arrays import Array
 from thalweg.linear.base import Regressor
 from thalweg.linear.design import Design, make_design
 from thalweg.linear.inputs import read_targets, read_weights
-from thalweg.linear.lasso.path import solve_path
+from thalweg.linear.lasso.path import solve_path, warn_if_short
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.least_squares import Solution, solve_least_squares
 from thalweg.linear.parameters import COMMON, COUNT, NONE, SIZE, each, either, one_of
@@ -53,8 +53,7 @@ def _solve_positive(design: Design, y: Array, l2: float, tol: float, max_iter: i
     paths = [
         solve_path(WorkingSet(design, target, True), penalties, tol**3, max_iter) for target in centred.T
     ]
-    for path in paths:
-        path.warn_if_short(max_iter)
+    warn_if_short(paths, max_iter)
     coef = np.vstack([path.coefs for path in paths])
     return Solution(coef, mean - coef @ design.offset, iterations=max(path.sweeps[0] for path in paths))
 

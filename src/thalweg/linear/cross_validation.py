@@ -10,7 +10,7 @@ from thalweg.linear.arrays import Array, Matrix
 from thalweg.linear.design import make_design
 from thalweg.linear.elastic_net import CoordinateDescent, alpha_grid, penalties_for
 from thalweg.linear.inputs import read_targets, read_weights
-from thalweg.linear.lasso.path import Path
+from thalweg.linear.lasso.path import Path, warn_if_short
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.parameters import COMMON, SHARE, each, either
 
@@ -52,8 +52,7 @@ class _CrossValidated(CoordinateDescent):
             self.l1_ratio_ = ratios[best_ratio]
 
         final, intercepts = self._solve(design, y, penalties_for(self.alpha_, ratios[best_ratio]))
-        for path in [*(path for _, path in scored), final]:
-            path.warn_if_short(self.max_iter)
+        warn_if_short([*(path for _, path in scored), final], self.max_iter)
         self._keep(final.coefs[0], intercepts[0], X.dtype)
         self.dual_gap_, self.n_iter_ = final.gaps[0], int(final.sweeps[0])
         return self

@@ -13,7 +13,7 @@ from thalweg.linear.arrays import Array
 from thalweg.linear.base import Regressor
 from thalweg.linear.design import Design, make_design
 from thalweg.linear.inputs import read_features, read_targets, read_weights
-from thalweg.linear.lasso.path import Path, solve_path
+from thalweg.linear.lasso.path import Path, solve_path, warn_if_short
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.parameters import COMMON, check_parameters
 
@@ -85,7 +85,7 @@ class _SinglePenalty(MultiOutputMixin, CoordinateDescent):  # type: ignore[misc]
         for k, target in enumerate(targets):
             start = None if starts is None else starts[k]
             path, intercepts = self._solve(design, target, penalties_for(self.alpha, self.l1_ratio), start)
-            path.warn_if_short(self.max_iter)
+            warn_if_short([path], self.max_iter)
             fits.append((path.coefs[0], intercepts[0], path.gaps[0], int(path.sweeps[0])))
         merged: Any = fits[0] if len(fits) == 1 else map(list, zip(*fits, strict=True))
         coef, intercept, gap, self.n_iter_ = merged
@@ -162,6 +162,6 @@ def lasso_path(
     working = WorkingSet(make_design(X, read_weights(sample_weight, len(y)), False, "csc"), y, bool(positive))
     grid = alpha_grid(working, alphas, eps, 1.0)
     path = solve_path(working, penalties_for(grid, 1.0), tol, max_iter, coef_init)
-    path.warn_if_short(max_iter)
+    warn_if_short([path], max_iter)
     result = (grid, path.coefs.T.astype(X.dtype, copy=False), path.gaps)
     return (*result, path.sweeps.tolist()) if return_n_iter else result

@@ -116,7 +116,7 @@ class LogisticRegression(SparseCoefficients, Classifier):
         design = problem.design
         if problem.penalty.l1 == 0 and isinstance(design, DenseDesign) and design.features > 2 * design.rows:
             return self._solve_in_row_space(problem, parameters)
-        step: Step = SparseStep(problem) if problem.penalty.l1 else SmoothStep(problem, self.tol)
+        step: Step = (SparseStep if problem.penalty.l1 else SmoothStep)(problem, self.tol)
         quasi_newton = self.solver == "lbfgs" and problem.penalty.l1 == 0
         earlier = approach(problem, parameters, self.tol, self.max_iter // 2) if quasi_newton else 0
         count, outcome = descend(problem, parameters, step, self.tol, self.max_iter - earlier)

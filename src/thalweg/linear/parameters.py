@@ -32,10 +32,14 @@ def number(holds: Callable[[Any], Any], words: str) -> Allowed:
 
 
 def each(allowed: Allowed) -> Allowed:
-    return Allowed(
-        lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(allowed.holds, value)),
-        "a list of such numbers",
-    )
+    """A list whose entries all lie in the range that is `allowed`."""
+
+    def holds(value: Any) -> bool:
+        numbers = np.asarray(value)
+        is_list = numbers.ndim == 1 and numbers.size > 0 and numbers.dtype.kind in "fiu"
+        return is_list and allowed.holds(numbers.min()) and allowed.holds(numbers.max())
+
+    return Allowed(holds, "a list of such numbers")
 
 
 def lacking(default: Any, advice: str) -> Allowed:

@@ -77,7 +77,9 @@ class Design(ABC):
         return np.ascontiguousarray(self.gram(self.weights)[:-1, :-1])
 
     def take(self, columns: Array) -> Self:
-        """The design of these columns alone."""
+        """The design of these columns alone. They are in ascending order."""
+        if len(columns) == self.features:
+            return self
         part = copy(self)
         part.X, part.features = self.X[:, columns], len(columns)
         part.shift, part.mean, part.variance = self.shift[columns], self.mean[columns], self.variance[columns]
@@ -138,5 +140,6 @@ class Design(ABC):
 
     def blocks(self, stride: int = 1, cells: int = 2**16) -> list[slice]:
         """Every `stride`th row, in pieces that fit the cache but keep BLAS busy."""
-        length = max(cells // self.features, min(256, 2**22 // self.features), 1) * stride
+        width = self.features + 1
+        length = max(cells // width, min(256, 2**22 // width), 1) * stride
         return [slice(start, start + length, stride) for start in range(0, self.rows, length)]

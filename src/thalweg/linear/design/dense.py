@@ -55,8 +55,8 @@ class DenseDesign(Design):
     def _curve(self, coef: Array, offset: float, curvature: Array) -> tuple[Array, float]:
         if not self.X.flags.c_contiguous:
             return super()._curve(coef, offset, curvature)
-        product = np.zeros(self.features)
-        return product, _curve_by_row(self.X, coef, offset, curvature, product)
+        out = np.zeros(self.features)
+        return out, _curve_by_row(self.X, coef, offset, curvature, out)
 
 
 class _DenseColumns:
@@ -118,14 +118,20 @@ def _dot_rows(matrix: Array, vector: Array, out: Array) -> None:
 
 @compiled
 def _moments_by_row(X: Array, weights: Array, mean: Array, square: Array) -> None:
-    # Two rows at a time halve the traffic to the sums, which for a wide X do not fit the nearest cache.
-    for i in range(0, len(X), 2):
-        following = min(i + 1, len(X) - 1)
-        first, second = weights[i], weights[following] if following > i else 0.0
+    # Four distant rows at a time keep more loads in flight, and spare the sums three visits in four.
+    quarter = len(X) // 4
+    for i in range(quarter):
+        a, b, c, d = i, i + quarter, i + 2 * quarter, i + 3 * quarter
+        wa, wb, wc, wd = weights[a], weights[b], weights[c], weights[d]
         for j in range(len(mean)):
-            a, b = first * X[i, j], second * X[following, j]
-            mean[j] += a + b
-            square[j] += a * X[i, j] + b * X[following, j]
+            xa, xb, xc, xd = X[a, j], X[b, j], X[c, j], X[d, j]
+            ya, yb, yc, yd = wa * xa, wb * xb, wc * xc, wd * xd
+            mean[j] += ya + yb + yc + yd
+            square[j] += ya * xa + yb * xb + yc * xc + yd * xd
+    for i in range(4 * quarter, len(X)):
+        for j in range(len(mean)):
+            mean[j] += weights[i] * X[i, j]
+            square[j] += weights[i] * X[i, j] * np.float64(X[i, j])
 
 
 @compiled

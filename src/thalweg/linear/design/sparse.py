@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from thalweg.linear.arrays import Array, Matrix, enlarged, entries
+from thalweg.linear.arrays import Array, Matrix, dot_line, enlarged, entries
 from thalweg.linear.design.base import Columns, Design
 from thalweg.solvers.compiled import compiled
 
@@ -148,10 +148,7 @@ def _curve_by_row(
 ) -> float:
     total = 0.0
     for i in range(len(curvature)):
-        score = offset
-        for e in entries(starts, i):
-            score += values[e] * coef[np.uintp(columns[e])]
-        score *= curvature[i]
+        score = curvature[i] * (offset + dot_line(values, columns, starts, i, coef))
         total += score
         for e in entries(starts, i):
             out[np.uintp(columns[e])] += score * values[e]

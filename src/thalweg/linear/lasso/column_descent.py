@@ -5,7 +5,7 @@ Every few sweeps, Anderson's extrapolation guesses where they are heading.
 
 import numpy as np
 
-from thalweg.linear.arrays import Array, entries, inlined
+from thalweg.linear.arrays import Array, dot, dot_line, entries, inlined
 from thalweg.linear.design.base import Columns
 from thalweg.linear.lasso.gap import duality_gap
 from thalweg.linear.penalty import Penalty, best_coordinate
@@ -55,10 +55,9 @@ def _extrapolate(history: Array, sizes: Array) -> Array:
 
 @inlined
 def _dot(values: Array, rows: Array | None, starts: Array, j: int, vector: Array) -> float:
-    total, first = 0.0, np.uintp(starts[j])
-    for e in entries(starts, j):
-        total += values[e] * vector[e - first if rows is None else rows[e]]
-    return total
+    if rows is None:
+        return dot(values[starts[j] : starts[j + 1]], vector, 0, len(vector))
+    return dot_line(values, rows, starts, j, vector)
 
 
 @compiled
@@ -89,7 +88,8 @@ def _sweep(
             if sweep == 0 or coef[j] != 0:
                 correlation = _dot(values, rows, starts, j, residual) + means[j] * drift
                 best = best_coordinate(correlation + variances[j] * coef[j], variances[j] + l2, l1, positive)
-                if (change := best - coef[j]) != 0:
+                change = best - coef[j]
+                if change != 0:
                     first = np.uintp(starts[j])
                     for e in entries(starts, j):
                         residual[e - first if rows is None else rows[e]] -= change * values[e]

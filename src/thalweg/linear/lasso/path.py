@@ -18,7 +18,7 @@ from thalweg.linear.penalty import pull
 from thalweg.solvers.compiled import compiled
 
 _BLOCK = 12
-_FEWEST_NEW = 48
+_FEWEST_NEW = 64
 # A column that pulls with this share of the penalty is likely to be needed soon.
 _NEAR = 0.9
 _SMALL_WORK = 10**7
@@ -32,15 +32,20 @@ class Path(NamedTuple):
     tolerance: float
     """The gap that was asked for."""
 
-    def warn_if_short(self, max_iter: int) -> None:
-        if short := np.count_nonzero(~(self.gaps <= self.tolerance)):
-            where = f" at {short} of {len(self.gaps)} penalties" if len(self.gaps) > 1 else ""
-            warnings.warn(
-                f"Coordinate descent did not converge{where} in max_iter={max_iter} sweeps: the duality gap "
-                f"is {self.gaps.max():.3g}, and tol asks for {self.tolerance:.3g}. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+
+def warn_if_short(paths: list[Path], max_iter: int) -> None:
+    """One warning for all the points whose gap did not close."""
+    short = [path for path in paths if not path.gaps.max() <= path.tolerance]
+    if short:
+        worst = max(short, key=lambda path: path.gaps.max())
+        count = sum(np.count_nonzero(~(path.gaps <= path.tolerance)) for path in short)
+        where = f" at {count} penalties" if count > 1 else ""
+        warnings.warn(
+            f"Coordinate descent did not converge{where} in max_iter={max_iter} sweeps: the duality gap "
+            f"is {worst.gaps.max():.3g}, and tol asks for {worst.tolerance:.3g}. Raise max_iter.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 def solve_path(
@@ -48,25 +53,25 @@ def solve_path(
 ) -> Path:
     """Solve for each row (l1, l2) of `penalties`, strongest first, to a gap of `tol` times y's variance."""
     count = len(penalties)
-    path = Path(
-        np.zeros((count, working.design.features)),
-        *(np.zeros(count), np.zeros(count, np.intp), float(tol) * working.target_norm**2),
-    )
+    # Features come first in memory, so that the pages of those that stay zero are never touched.
+    coefs = np.zeros((working.design.features, count)).T
+    path = Path(coefs, np.zeros(count), np.zeros(count, np.intp), float(tol) * working.target_norm**2)
     _choose_first(working, penalties[:, 0], start)
-    pending = np.arange(count)
+    pending, rough = np.arange(count), 0.0
     while len(pending):
         block = pending[:_BLOCK] if working.outside.any() else pending
-        pending = pending[len(block) :]
-        coefs, path.gaps[block], sweeps = working.solve(
-            penalties[block], path.tolerance, max_iter - path.sweeps[block]
-        )
+        pending, size = pending[len(block) :], len(working.members)
+        budgets = max_iter - path.sweeps[block]
+        coefs, path.gaps[block], sweeps = working.solve(penalties[block], path.tolerance, budgets, rough)
         path.sweeps[block] += sweeps
         path.coefs[block[:, None], working.members] = coefs
         if working.outside.any():
             ahead = penalties[pending[:_BLOCK][-1], 0] if len(pending) else -1.0
-            pending = np.concatenate(
-                [_review(working, path, block, coefs, penalties, ahead, max_iter), pending]
-            )
+            again = _review(working, path, block, coefs, penalties, ahead, max_iter)
+            pending = block if rough and sweeps[0] < budgets[0] else np.concatenate([again, pending])
+            # While a large set is still growing fast, an exact solution would only be thrown away.
+            is_growing = count == 1 and len(working.members) > max(1.1 * size, 150) and working.outside.any()
+            rough = 0.3 * path.gaps[0] if is_growing else 0.0
     np.maximum(path.sweeps, 1, out=path.sweeps)
     return path
 
@@ -76,7 +81,7 @@ def _choose_first(working: WorkingSet, l1: Array, start: Array | None) -> None:
     pulls = working.linear if working.positive else np.abs(working.linear)
     if isinstance(design, DenseDesign) and (
         design.rows * design.features**2 <= _SMALL_WORK
-        or (design.rows >= design.features and 2 * np.count_nonzero(pulls > l1[-1]) > design.features)
+        or (design.rows >= design.features and np.count_nonzero(pulls > l1[-1]) > 0.8 * design.features)
     ):
         working.add_all()
     elif start is not None and start.any():
@@ -108,7 +113,7 @@ def _review(
         )
         np.maximum(excess, (expected if working.positive else np.abs(expected)) - _NEAR * ahead, out=excess)
     spent = path.sweeps[block] >= max_iter
-    for k in np.flatnonzero(failed & spent):
+    for k in np.flatnonzero(failed & (spent | (len(path.gaps) == 1))):
         path.gaps[block[k]] = duality_gap(
             *(path.coefs[block[k]], correlations[k] * (working.design.variance > 0), working.sizes),
             *(working.target_norm, squares[k], l1[k], penalties[block[k], 1], working.positive),

@@ -49,20 +49,25 @@ class WorkingSet:
         self.coef = np.concatenate([self.coef, np.zeros(len(columns))])
         return len(self.members) - len(columns)
 
-    def solve(self, penalties: Array, tolerance: float, budgets: Array) -> tuple[Array, Array, Array]:
-        """For each row (l1, l2) of `penalties`: the members' coefficients, the gap and the sweeps taken."""
+    def solve(
+        self, penalties: Array, tolerance: float, budgets: Array, rough: float
+    ) -> tuple[Array, Array, Array]:
+        """For each row (l1, l2) of `penalties`: the members' coefficients, the gap and the sweeps taken.
+
+        A gap of `rough` is enough, where that is larger than `tolerance`.
+        """
         sizes = self.sizes[self.members]
         if self._gram is not None:
             # Here the exact answer is seldom more than a sweep beyond a rough one.
             problem = (self.coef, self.linear[self.members], sizes, self.target_norm)
-            return self._gram.solve(*problem, penalties, self.positive, tolerance / 1000, budgets)
+            return self._gram.solve(*problem, penalties, self.positive, max(tolerance / 1000, rough), budgets)
         coefs, outcomes = np.empty((len(penalties), len(self.coef))), []
         variances = self.design.variance[self.members]
         for k, penalty in enumerate(map(Penalty._make, penalties.tolist())):
             outcomes.append(
                 descend_columns(
                     *(self._columns, self.coef, self._target, variances, sizes),
-                    *(penalty, self.positive, tolerance, budgets[k]),
+                    *(penalty, self.positive, max(tolerance, rough), budgets[k]),
                 )
             )
             coefs[k] = self.coef

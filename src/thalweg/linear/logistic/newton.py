@@ -16,6 +16,8 @@ Step: TypeAlias = Callable[[Array, Evaluation, float], tuple[Array, float]]
 _NOISE = 1e-14
 # Near a minimum steps shrink. Towards a minimum at infinity, each moves some score by about 1.
 _LONG = 0.25
+# A long step that gains no more than this share of the objective is on such a way.
+_FLAT = 1e-8
 
 
 def descend(
@@ -25,23 +27,30 @@ def descend(
     loss = problem.loss
     at = loss.at(problem.scores(parameters))
     value, last = problem.value(parameters, at), np.inf
-    has_weight = loss.weights > 0 if problem.design.is_weighted else slice(None)
+    has_run_off = False
     for count in range(1, max_iter + 1):
         if value < 1e-8 and not any(problem.penalty):
             return count, "separable"
         step, promised = propose(parameters, at, value)
         change = problem.scores(step)
-        relative = change if len(change) == 1 else change - change[loss.own]
-        is_long = np.abs(relative[:, has_weight]).max() > _LONG
+        is_long = abs(promised) <= max(tol**2, _FLAT) * value and _reach(at, change) > _LONG
+        has_run_off = abs(promised) <= _FLAT * value and (is_long or has_run_off)
         length, reached, new_value = _search(problem, parameters, at, value, step, change, promised)
         parameters += length * step
         is_spent = abs(promised) <= _NOISE * value and (promised > last / 4 or promised <= 0 or length == 0)
         if is_spent or (abs(promised) <= tol**2 * value and not is_long):
-            return count, "flat" if is_long else "converged"
+            return count, "flat" if has_run_off else "converged"
         if length == 0:
             return count, "stuck"
         at, value, last = reached, new_value, promised
     return max_iter, "max_iter"
+
+
+def _reach(at: Evaluation, change: Array) -> float:
+    """How far the step moves the scores of those rows whose curvature determines it."""
+    moves = np.abs(change if len(change) == 1 else change - change[at.loss.own])
+    influence = at.curvature * moves * moves
+    return float(np.vdot(influence, moves) / (influence.sum() + 1e-300))
 
 
 def _search(
@@ -62,7 +71,7 @@ def _search(
     best = trial(1.0)
     if value - best[2] > 0.55 * promised > _NOISE * value and problem.penalty.l1 == 0:
         # A parabola would have given half, so the curvature fades ahead.
-        while best[0] < 8 and best[2] > 1e-8 and (further := trial(1.6 * best[0]))[2] < best[2]:
+        while best[0] < 4 and best[2] > 1e-8 and (further := trial(1.6 * best[0]))[2] < best[2]:
             best = further
         return best
     while not best[2] <= value - 1e-4 * best[0] * max(promised, 0.0) + _NOISE * value:

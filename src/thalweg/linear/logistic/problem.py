@@ -20,6 +20,8 @@ class Problem:
     penalty: Penalty
 
     def scores(self, parameters: Array) -> Array:
+        if not parameters[:, :-1].any():
+            return np.repeat(parameters[:, -1:], self.design.rows, axis=1)
         scores = self.design.times(np.ascontiguousarray(parameters[:, :-1]))
         scores += parameters[:, -1:]
         return scores

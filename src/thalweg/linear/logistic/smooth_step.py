@@ -29,8 +29,8 @@ class Whitening:
         ridge = np.tile(np.append(np.full(design.features, problem.penalty.l2), 0.0), len(at.scores))
         typical = (at.curvature.sum(axis=1)[:, None] * np.append(design.variance, 1.0)).ravel()
         self._factor: Array | None = None
-        self.is_exact = False
-        if len(ridge) > _LARGEST_HESSIAN:
+        self.is_exact, self.is_diagonal = False, len(ridge) > _LARGEST_HESSIAN
+        if self.is_diagonal:
             self._scale = _inverse_root(typical + ridge)
             return
         stride = max(design.rows // max(_ROWS_FOR_A_FEATURE * design.features, _FEWEST_ROWS), 1)
@@ -84,7 +84,8 @@ class SmoothStep:
             return whitening.whiten(problem.hessian_times(at, whitening.restore(vector, outputs)))
 
         solved = None
-        if not whitening.is_exact and distance > 0:
+        # Far from the minimum, a sampled Hessian is as good a guide as the true one.
+        if not whitening.is_exact and distance > 0 and (whitening.is_diagonal or distance < 0.2):
             # No finer than the next Newton step, or `tol`, can make use of.
             accuracy = min(0.3, max(distance, 0.1 * self._tol / distance, 1e-4))
             solved = newton_step(product, whitened, accuracy, _MOST_PRODUCTS)

@@ -19,13 +19,24 @@ _CYCLES = 3
 
 
 class SparseStep:
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self._problem, self._tol = problem, tol
         self._sizes = problem.design.sizes()
+        # The model is solved only a little more exactly than the last step's gain.
         self._promised = 1e-3
 
     def __call__(self, parameters: Array, at: Evaluation, value: float) -> tuple[Array, float]:
         """The step, and the decrease that the slope along it promises."""
+        negligible = max(self._tol**2, 1e-16) * value
+        was_rough = self._promised > 100 * negligible
+        step, promised = self._propose(parameters, at)
+        if promised <= negligible and was_rough:
+            # The fit is about to end, so the step must not be short merely for being rough.
+            self._promised = negligible
+            return self._propose(parameters, at)
+        return step, promised
+
+    def _propose(self, parameters: Array, at: Evaluation) -> tuple[Array, float]:
         problem, l1 = self._problem, self._problem.penalty.l1
         gradient = problem.gradient(parameters, at.gradient)
         features = self._choose_features(parameters, gradient)
@@ -48,7 +59,9 @@ class SparseStep:
         new = np.flatnonzero((excess > 0) & ~used & (self._problem.design.variance > 0))
         room = max(_FEWEST_NEW, int(np.count_nonzero(used)))
         used[new[np.argsort(excess[new] / self._sizes[new])[-room:]]] = True
-        return np.flatnonzero(used)
+        # Taking all of a small problem's columns is cheaper than copying most of them.
+        takes_all = 2 * np.count_nonzero(used) > len(used) and parameters.size <= _LARGEST_HESSIAN
+        return np.flatnonzero(used | takes_all)
 
     def _all_classes_at_once(
         self, features: Array, parameters: Array, at: Evaluation, gradient: Array
@@ -68,7 +81,9 @@ class SparseStep:
         # The model has no target of its own; this norm is large enough to leave a residual.
         norm = math.sqrt(2 * abs(start @ linear) + 1)
         coef = start.copy()
-        descent.solve(coef, linear, sizes, norm, np.array([penalty]), False, 0.0, np.array([_SWEEPS]))
+        descent.solve(
+            coef, linear, sizes, norm, np.array([penalty]), False, 1e-4 * self._promised, np.array([_SWEEPS])
+        )
         intercepts = -inverse @ (gradient[:, -1] + (coef - start) @ mixed)
         return np.column_stack([(coef - start).reshape(len(parameters), -1), intercepts])
 
@@ -85,7 +100,6 @@ class SparseStep:
             target, mean = weighted.centre_targets(wanted)
             penalties = np.array([self._problem.penalty]) / weighted.total_weight
             working = WorkingSet(weighted, target, False)
-            # The model is solved a little beyond what the last step gained.
             tol = 0.01 * self._promised / (weighted.total_weight * working.target_norm**2 + 1e-300)
             new = solve_path(working, penalties, tol, _SWEEPS, coef[k] + step[k, :-1]).coefs[0]
             intercept = mean - new @ (weighted.offset - design.mean)

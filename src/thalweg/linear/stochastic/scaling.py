@@ -100,7 +100,7 @@ class ScaledColumns:
         """The largest curvature that a batch is likely to meet, if the loss's own is 1."""
         if batch_size == 1:
             return self.mean_square_length + self._steepest_penalty
-        noise = self.mean_square_length * (1 / batch_size - 1 / self._design.rows)
+        noise: float = self.mean_square_length * (1 / batch_size - 1 / self._design.rows)
         return noise + self._top_eigenvalue() + self._steepest_penalty
 
     def _top_eigenvalue(self) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from thalweg.linear.stochastic.scaling import Moments, ScaledColumns, Variables
 if TYPE_CHECKING:
     from thalweg.linear.stochastic.estimator import Stochastic
 
-# In units in which the empty model's objective is about 1.
+# In units in which a constant model's objective is about 1.
 _DIVERGED = 1e6
-_USELESS = 2.0
+_USELESS = 0.5
 
 
 @dataclass
@@ -49,7 +49,9 @@ class Trainer:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(str(model.penalty), model.l1_ratio)
         self._penalty = Penalty.mixed(0.0 if model.penalty is None else model.alpha, l1_ratio or 0.0)
         centre, spread = (0.0, 1.0) if target is None else (target.mean, math.sqrt(target.variance) or 1.0)
+        self._constant = centre
         slope = loss.slope(spread, model.epsilon)
+        # A constant model's objective, roughly.
         self._unit = spread * slope
         if not model.rescale:
             centre, spread, slope, loss = (
@@ -101,10 +103,13 @@ class Trainer:
             rates = self._rates.for_epoch(epoch * steps, steps, False, epoch + 1 == model.max_iter)
             rates *= progress.cut
             objective = self._epoch(state, y, factors, rates, seed + epoch)
+            if not model.shuffle:
+                # On sorted rows the weights chase the latest ones, which flatters the running objective.
+                objective = self._objective(self.rule.report(state), y, factors)
             if progress.is_done(objective):
                 trouble = None
                 break
-        if objective > _USELESS * max(factors.mean(), 1) and epoch > 0:
+        if objective > _USELESS and self._is_useless(self.rule.report(state), y, factors, objective):
             trouble = 'it ended worse than a constant model. Lower eta0, or leave it at "auto".'
         return epoch + 1, trouble
 
@@ -117,13 +122,10 @@ class Trainer:
             *(self._order, rates, self._settings),
             *(state.weights, state.buffers, state.scalars, self.rule.numbers.copy()),
         )
-        with np.errstate(all="ignore"):
-            penalty = self._penalty.value(self.variables.to_model(state.weights)[0])
-        objective = (total / len(y) + penalty) / self._unit
+        objective = total / len(y) / (1.0 if self._model.rescale else self._unit)
         if not (objective < _DIVERGED * max(factors.mean(), 1) and np.isfinite(state.weights).all()):
             raise ValueError(
-                f"SGD diverged: the objective is {objective:.3g} times that of a constant model, at the "
-                f'learning rate {rates.max():.3g}. Lower eta0, or leave it at "auto".'
+                f'SGD diverged at the learning rate {rates.max():.3g}. Lower eta0, or leave it at "auto".'
             )
         return objective
 
@@ -135,12 +137,20 @@ class Trainer:
         if self._penalty.l1 == 0:
             return weights
         sizes = np.append(np.abs(weights[:-1]), np.inf)
-
-        def objective(threshold: float) -> float:
-            coef, intercept = self.variables.to_model(weights * (sizes > threshold))
-            predictions: Any = self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
-            total = total_loss(self._settings.loss, predictions, y, factors, self._settings.epsilon)
-            return total / len(y) + self._penalty.value(coef)
-
         thresholds = [*(sizes[:-1].max() * 0.5 ** np.arange(14)), 0.0]
-        return np.asarray(weights * (sizes > min(thresholds, key=objective)))
+        candidates = (weights * (sizes > threshold) for threshold in thresholds)
+        return np.asarray(min(candidates, key=lambda candidate: self._objective(candidate, y, factors)))
+
+    def _is_useless(self, weights: Array, y: Array, factors: Array, running: float) -> bool:
+        constant = self._mean_loss(np.full(len(y), self._constant), y, factors)
+        limit = max(1.25 * constant, _USELESS)
+        return running > limit and self._objective(weights, y, factors) > limit
+
+    def _objective(self, weights: Array, y: Array, factors: Array) -> float:
+        coef, intercept = self.variables.to_model(weights)
+        predictions = self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
+        return self._mean_loss(predictions, y, factors) + self._penalty.value(coef) / self._unit
+
+    def _mean_loss(self, predictions: Array, y: Array, factors: Array) -> float:
+        total = total_loss(self._settings.loss, predictions, y, factors, self._settings.epsilon)
+        return total / len(y) / self._unit
