@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import datasets, linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks import linear_data
+from benchmarks.linear_measures import logistic_measures
+from thalweg.linear import LogisticRegression
+
+
+def with_classes(y, count):
+    return np.searchsorted(np.quantile(y, np.arange(1, count) / count), y)
+
+
+def assert_optimal(model, X, y, weights, tolerance):
+    """Zero is in the subdifferential, to within `tolerance` of each column's size."""
+    total = weights.sum()
+    misses = (model.predict_proba(X) - (y[:, None] == model.classes_)) * weights[:, None] / total
+    misses = misses[:, -len(model.coef_) :]
+    l1, w = model.l1_ratio / (model.C * total), model.coef_
+    slope = (X.T @ misses).T + (1 - model.l1_ratio) / (model.C * total) * w
+    excess = np.where(w != 0, np.abs(slope + l1 * np.sign(w)), np.abs(slope) - l1)
+    assert (excess <= tolerance * np.sqrt((X * X).T @ weights / total) + 1e-15).all()
+    assert np.abs(misses.sum(axis=0)).max() < tolerance if model.fit_intercept else not model.intercept_.any()
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_optimality_conditions_on_random_problems(seed, make_table):
+    rng = np.random.default_rng(seed)
+    X, y = make_table(rng.choice([30, 200]), rng.choice([1, 6, 90, 700]), seed, decades=rng.choice([0, 4]))
+    y, weights = with_classes(y, rng.choice([2, 4])), rng.random(len(y)) * (rng.random(len(y)) < 0.9)
+    model = LogisticRegression(
+        C=10 ** rng.uniform(-2, 2),
+        l1_ratio=rng.choice([0, 0.5, 1]),
+        fit_intercept=rng.random() < 0.7,
+        tol=1e-8,
+    )
+    model.fit([np.array, np.asfortranarray, sparse.csr_array][seed % 3](X), y, weights)
+    assert_optimal(model, X, y, weights, 1e-7)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}])
+@pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
+def test_defaults_equal_scikit_learns_tightest_fit_on_raw_tables(load, class_weight, solver):
+    X, y = load(return_X_y=True)
+    weights = np.linspace(0.5, 2, len(y))
+    ours = LogisticRegression(class_weight=class_weight, solver=solver).fit(X, y, weights)
+    theirs = linear_model.LogisticRegression(class_weight=class_weight, solver="newton-cholesky", tol=1e-11)
+    theirs.fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+
+
+def test_lbfgs_does_the_work_when_it_is_asked_for(data_dir):
+    X, y = linear_data.german(data_dir)
+    newton, quasi_newton = (LogisticRegression(solver=solver).fit(X, y) for solver in ("auto", "lbfgs"))
+    assert newton.n_iter_ < quasi_newton.n_iter_ < 20
+    assert_allclose(newton.coef_, quasi_newton.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.4])
+def test_l1_equals_scikit_learns(l1_ratio, classes, make_table):
+    X, y = make_table(150, 12)
+    y, options = with_classes(y, classes), {"C": 0.1, "l1_ratio": l1_ratio, "tol": 1e-11}
+    ours = LogisticRegression(**options).fit(X, y)
+    theirs = linear_model.LogisticRegression(**options, solver="saga", max_iter=50_000, random_state=0).fit(
+        X, y
+    )
+    assert (ours.coef_ == 0).any()
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("table", ["german", "sms", "golub"])
+def test_defaults_close_the_gap_on_raw_tables(table, data_dir):
+    X, y = getattr(linear_data, table)(data_dir)
+    model = LogisticRegression().fit(X, y)
+    assert logistic_measures(X, y, 1.0, model.coef_[0], model.intercept_[0])[1] < 1e-8
+    assert model.n_iter_ < 20
+
+
+@pytest.mark.parametrize("table", ["german", "sms", "golub"])
+def test_l1_defaults_converge_on_raw_tables(table, data_dir):
+    X, y = getattr(linear_data, table)(data_dir)
+    model = LogisticRegression(l1_ratio=1).fit(X, y)
+    assert_optimal(model, sparse.csr_array(X), y, np.ones(len(y)), 1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_rows_with_rare_columns_that_a_sample_would_miss(classes, make_table):
+    X, y = make_table(20_000, 8, decades=6)
+    X[:, 7] = 0
+    X[[1, 2, 3, 4, 5, 6], 7] = 1e4
+    y = with_classes(y, classes)
+    y[1:7] = np.arange(6) % classes
+    assert_optimal(LogisticRegression(tol=1e-7).fit(X, y), X, y, np.ones(len(y)), 1e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_elastic_net_too_large_for_a_hessian(classes):
+    X, y = linear_data.bag_of_words(400, 3000, words=80)
+    X, y = sparse.csr_array(X), with_classes(y, classes)
+    model = LogisticRegression(C=10, l1_ratio=0.01).fit(X, y)
+    assert np.count_nonzero(model.coef_) > 2000
+    assert_optimal(model, X, y, np.ones(len(y)), 1e-4)
+    assert_optimal(model.set_params(warm_start=True, tol=1e-7).fit(X, y), X, y, np.ones(len(y)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{"C": np.inf}, {"penalty": None}, {"C": 1e9}, {"C": np.inf, "solver": "lbfgs"}]
+)
+def test_separable_classes_are_said_and_still_classified(options):
+    X, y = datasets.load_wine(return_X_y=True)
+    for labels in (y, y == 0):
+        with pytest.warns(ConvergenceWarning, match="The classes are separable"):
+            model = LogisticRegression(**options).fit(X, labels)
+        assert model.score(X, labels) == 1
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-12])
+def test_a_category_that_gives_the_class_away_is_said(tol, make_table):
+    X, y = make_table(300, 4)
+    y = with_classes(y, 2)
+    LogisticRegression(C=np.inf, tol=tol).fit(X, y)
+    telling = (y == 1) & (np.arange(300) < 20)
+    with pytest.warns(ConvergenceWarning, match="partly separable"):
+        LogisticRegression(C=np.inf, tol=tol).fit(np.column_stack([X, telling]), y)
+
+
+def test_no_penalty_with_redundant_columns_gives_the_maximum_likelihood(data_dir):
+    X, y = linear_data.german(data_dir)
+    assert_optimal(LogisticRegression(C=np.inf).fit(X, y), X, y, np.ones(len(y)), 1e-7)
+
+
+def test_a_far_out_row_does_not_end_the_fit_early(make_table):
+    X, y = make_table(300, 3)
+    y = with_classes(y, 2)
+    clean = LogisticRegression().fit(X, y)
+    strongest = np.abs(clean.coef_).argmax()
+    far = np.eye(3)[strongest] * 1e7 * np.sign(clean.coef_[0, strongest])
+    assert_allclose(
+        LogisticRegression().fit(np.vstack([X, far]), np.append(y, 1)).coef_, clean.coef_, atol=1e-5
+    )
+
+
+def test_running_out_of_steps_is_said():
+    with pytest.warns(ConvergenceWarning, match="did not converge in max_iter=2 steps"):
+        LogisticRegression(max_iter=2).fit(*datasets.load_breast_cancer(return_X_y=True))
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_warm_start_saves_steps_and_a_wrong_one_does_no_harm(l1_ratio):
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    model = LogisticRegression(warm_start=True, l1_ratio=l1_ratio).fit(X, y)
+    cold_steps, cold = model.n_iter_, model.coef_
+    assert model.fit(X, y).n_iter_ == 1 < cold_steps
+    assert_allclose(model.fit(X, 1 - y).coef_, -cold, atol=1e-6)
+
+
+def test_the_older_penalty_argument_means_what_it_did(make_table):
+    X, y = make_table(100, 10)
+    y = with_classes(y, 2)
+    for penalty, l1_ratio in [("l1", 1.0), ("l2", 0.0), ("elasticnet", 0.5)]:
+        older = LogisticRegression(penalty, l1_ratio=0.5).fit(X, y)
+        assert_allclose(older.coef_, LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_)
+
+
+def test_a_class_of_zero_weight_is_never_predicted():
+    X, y = datasets.load_iris(return_X_y=True)
+    model = LogisticRegression(class_weight={2: 0.0}).fit(X, y)
+    assert model.predict_proba(X)[:, 2].max() < 1e-9
