@@ -145,8 +145,8 @@ def main():
     table("NIST, exact derivatives", nist, is_certified, details)
     table("NIST, no derivatives", nist, is_certified, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, exact gradients", PROBLEMS, is_published, details)
-    table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, at SciPy's tolerances", PROBLEMS, is_published, details, as_scipy=True)
+    table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)
 
 
 if __name__ == "__main__":
