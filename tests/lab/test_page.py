@@ -192,6 +192,15 @@ def test_other_shapes_of_formula_are_live(show, problem, start, method):
     assert picture(page) != before and page.is_visible("#changed")
 
 
+def test_every_rule_runs_live_with_its_settings(show):
+    methods = {name: (name, {"lr": 0.01}) for name in RULES}
+    methods["unbounded"] = ("lamb", {"lr": 0.01, "trust": (0, float("inf"))})
+    compared = thalweg.compare("valley", None, methods, steps=15)
+    script = "methods.map(m => simulate(m.rule, m.recorded, DATA.start, m.lr, true).path)"
+    paths = show(compared).evaluate(script)
+    np.testing.assert_allclose(paths, [each.runs[0].path for each in compared], rtol=1e-10)
+
+
 def test_noise_is_replayed_with_its_spread(show):
     page = show(thalweg.compare("noisy-valley", None, "sgd", steps=50, trials=4))
     assert page.evaluate("document.getElementById('losses').data[0].fill") == "toself"

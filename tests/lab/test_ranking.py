@@ -42,7 +42,7 @@ def test_each_row_of_a_sweep_is_the_rule_run_alone(name):
     compared = thalweg.compare(VALLEY, FAR, [name, "sgd(momentum=0.5)"], steps=30, rates=rates)
     for lr, trial in zip(rates, compared[name].trials, strict=True):
         w = np.array(FAR, float)
-        state = each.start(w)
+        state = each.start(w, lr=lr)
         for t in range(1, 31):
             w = each(w, CURVATURE * w, state, t, lr=lr)
         assert trial.final == pytest.approx(CURVATURE @ each.report(w, state) ** 2 / 2, rel=1e-10)
@@ -70,12 +70,12 @@ def test_the_grid_widens_so_that_scale_and_offset_do_not_change_the_result(formu
 
 
 def test_the_default_ranking_does_not_favour_a_minimum_at_the_origin():
-    here = thalweg.compare(VALLEY, FAR)
-    there = thalweg.compare("(x - 1000)^2 + 10(y + 500)^2", (800, -380))
+    settings = {"rates": [0.001, 0.03], "steps": 20}
+    here = thalweg.compare(VALLEY, FAR, **settings)
+    there = thalweg.compare("(x - 1000)^2 + 10(y + 500)^2", (800, -380), **settings)
     for result in here:
-        assert there[result.name].outcome == result.outcome
-        if result.method.is_tuned and result.steps:
-            assert there[result.name].steps == pytest.approx(result.steps, rel=0.1)
+        finals = [trial.final for trial in there[result.name].trials]
+        assert finals == pytest.approx([trial.final for trial in result.trials], rel=1e-8), result.name
 
 
 def test_a_best_rate_at_the_edge_is_said():
@@ -95,6 +95,18 @@ def test_a_wild_overshoot_does_not_win():
     result = thalweg.compare(VALLEY, FAR, "adagrad")[0]
     assert result.runs[0].values.max() < 101 * result.runs[0].values[0]
     assert result.set_aside.highest > 101 * result.runs[0].values[0]
+
+
+def test_a_start_high_on_a_wall_does_not_make_the_target_trivial():
+    compared = thalweg.compare("exp(x^2 + y^2)", (4, 3), ["sgd", "adam", "bfgs"])
+    assert 1 < compared.target < 1.1
+    assert all(each.final <= compared.target for each in compared if each.outcome == "reached")
+
+
+def test_a_run_that_arrives_and_then_leaves_for_good_has_not_arrived():
+    result = thalweg.compare(VALLEY, FAR, "rmsprop(lr=13.6)", target=0.184)[0]
+    assert (result.runs[0].values[10:30] < 0.184).all()
+    assert result.final > 1 and result.outcome == "not reached"
 
 
 def test_passing_through_the_target_is_not_arriving():

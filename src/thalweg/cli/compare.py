@@ -124,10 +124,10 @@ def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
     from thalweg.lab.comparison import compare
     from thalweg.rules.language import suggest
 
-    if problem.endswith(".py"):
+    if problem.lower().endswith(".py"):
         raise ValueError(f"Name the function too, as in {problem}:function.")
     file, _, name = problem.rpartition(":")
-    if not file.endswith(".py"):
+    if not file.lower().endswith(".py"):
         return {"problem": problem}
     path = Path(file).expanduser().resolve()
     if not path.is_file():
@@ -140,7 +140,8 @@ def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
         raise ValueError(f"{file} is not valid Python: {error}") from None
     functions = [key for key, value in defined.items() if callable(value)]
     if name not in functions:
-        raise ValueError(f"{file} has no function {name!r}. {suggest(name, functions)}")
+        advice = suggest(name, functions) if functions else "It defines none."
+        raise ValueError(f"{file} has no function {name!r}. {advice}")
     parameters = inspect.signature(defined[name]).parameters.values()
     if has_start or any(each.default is each.empty for each in parameters):
         return {"problem": defined[name]}

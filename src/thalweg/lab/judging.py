@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from statistics import fmean
 
-from thalweg.lab.problems import Problem
-from thalweg.lab.runs import Trial
+from thalweg.lab.problems import ArrayProblem, Problem
+from thalweg.lab.runs import Array, Trial
 
 _BOTTOMLESS = 1e12
 _WILD_CLIMB = 100
@@ -61,9 +61,23 @@ def set_standard(problem: Problem, trials: Sequence[Trial], target: float | None
     best = min([first, *(trial.final for trial in trials if isfinite(trial.final))])
     if problem.minimum is not None and not problem.noisy:
         best = problem.minimum
-    if target is None:
-        # If nothing improved on the start, standing still must not count as arriving.
-        target = (
-            best + problem.tolerance * (first - best) if best < first else first - problem.tolerance * scale
-        )
-    return Standard(target, floor)
+    if target is not None:
+        return Standard(target, floor)
+    if best >= first:
+        # Nothing improved on the start, and standing still must not count as arriving.
+        return Standard(first - problem.tolerance * scale, floor)
+    left = problem.tolerance * (first - best)
+    if isinstance(problem, ArrayProblem) and not problem.noisy:
+        near = _value_near(problem, min(trials, key=lambda trial: trial.final).runs[0].end) - best
+        left = max(near, problem.tolerance * left) if near < left else left
+    return Standard(best + left, floor)
+
+
+def _value_near(problem: ArrayProblem, end: Array | None) -> float:
+    """The value as near to the best point as the tolerance would demand of a quadratic.
+
+    From a start high on a steep wall, a millionth of the fall can still be far from the minimum.
+    """
+    if end is None:
+        return inf
+    return float(problem.surface(end + problem.tolerance**0.5 * (problem.start - end)))

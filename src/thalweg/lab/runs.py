@@ -38,6 +38,12 @@ class Run:
     path: Array | None = None
     inner: dict[str, Array] = field(default_factory=dict)
     """The gradient, the state and the step: [step, variable], or [step, 1] for a norm."""
+    end: Array | None = None
+    """The last point, in the coordinates of the path."""
+
+    def __post_init__(self) -> None:
+        if self.path is not None:
+            self.end = self.path[-1].copy()
 
     def final(self, noisy: bool) -> float:
         """The last value, or the mean of the last tenth under noise; infinite after a breakdown."""
@@ -55,11 +61,12 @@ class Run:
         final, is_there = self.final(noisy), self.values <= target
         if noisy:
             return int(is_there.argmax()) if final <= target else None
-        if final == np.inf or not (is_there[-1] or is_there[self.steps >= 0.9 * self.steps[-1]].mean() > 0.5):
+        if not final <= target:
             return None
         next_away = np.minimum.accumulate(np.where(is_there, np.inf, self.steps)[::-1])[::-1]
-        stays = next_away > 2 * self.steps + _LEAST_STAY
-        return int(stays.argmax()) if stays.any() else None
+        index = int(np.argmax(next_away > 2 * self.steps + _LEAST_STAY))
+        ending = is_there[self.steps >= max(self.steps[index], 0.9 * self.steps[-1])]
+        return index if ending.mean() > 0.5 else None
 
 
 @dataclass(eq=False)

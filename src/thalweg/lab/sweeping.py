@@ -88,7 +88,8 @@ def sweep(problem: "ArrayProblem", jobs: Sequence[Job], marks: Array, record: bo
                 values[index] = problem.values(points)
         if not record:
             ordered = [job for own in by_method.values() for job in own]
-            return [Run(job, marks, marks, row) for job, row in zip(ordered, values.T.copy(), strict=True)]
+            rows_of = zip(ordered, values.T.copy(), points, strict=True)
+            return [Run(job, marks, marks, row, end=point) for job, row, point in rows_of]
         points = np.array(path)
         curves = {name: np.array([each[name] for each in inner[1:]]) for name in inner[0]}
         shown = inner_curves(curves, points, marks)

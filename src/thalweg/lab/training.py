@@ -61,6 +61,7 @@ def train(trainee: Trainee, job: Job, marks: Array, record: bool) -> Run:
 
     kept = slice(index + 1)
     run = Run(job, np.minimum(marks[kept], taken), evaluations[kept], values[kept])
+    run.end = trainee.point()
     if record and index:
         run.seconds, run.path = seconds[kept].cumsum(), np.array(path)
         names = [name for name in inner[1] if all(name in each for each in inner[1:])]

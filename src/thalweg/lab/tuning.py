@@ -91,5 +91,5 @@ def _best_first(trials: Sequence[Trial], standard: Standard) -> list[int]:
 
 
 def _rates(exponents: Sequence[float] | np.ndarray) -> list[float]:
-    # Three digits, so that the rate printed in the table is the rate that ran.
-    return [float(f"{10.0**exponent:.3g}") for exponent in exponents]
+    # Few digits, so that the rate printed in the table is the rate that ran.
+    return [float(f"{10.0 ** round(exponent, 3):.3g}") for exponent in exponents]

@@ -46,9 +46,13 @@ def turned_valley() -> Finding:
         [steps_of(valley_race(is_turned)[name]) for name in ("adam", "momentum")]
         for is_turned in (False, True)
     )
+    turned = valley_race(True)
+    runs = [trial.runs[0] for trial in turned["adam"].trials]
+    touches = min(run.steps[run.values <= turned.target].min(initial=run.steps[-1]) for run in runs)
     return finding(
         f"With curvatures 1 and 10⁴ and tuned rates, Adam takes {count(adam_along)} steps along the axes and "
-        f"{count(adam_turned)} when turned by 45°. "
+        f"{count(adam_turned)} when turned by 45°, where it first touches the target at "
+        f"{touches:,} but keeps bouncing out. "
         f"Momentum (0.96) takes {count(ball_along)} and {count(ball_turned)}.",
         adam_along < ball_along and adam_turned > ball_turned,
     )

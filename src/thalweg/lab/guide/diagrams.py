@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from thalweg.lab.drawing import draw_ground, draw_surface, finish
-from thalweg.lab.guide.findings import FAR, VALLEY, path_of
+from thalweg.lab.guide.findings import VALLEY, path_of
 from thalweg.lab.landscape import Landscape
 from thalweg.lab.runs import Array
 from thalweg.lab.style import COLOURS
@@ -48,9 +48,9 @@ def momentum_steps() -> Figure:
         "nesterov_lookahead": "Nesterov: the gradient where it is heading",
     }
     for ax, (method, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        before, now, after = path_of(VALLEY, FAR, method, 3, lr=0.012)[1:]
+        before, now, after = path_of(VALLEY, (-200, 40), method, 3, lr=0.03)[1:]
         ahead = now + 0.9 * (now - before)
-        draw_ground(ground_of(VALLEY, np.linspace(-215, -115, 60), np.linspace(-20, 100, 60)), ax)
+        draw_ground(ground_of(VALLEY, np.linspace(-195, -115, 60), np.linspace(-48, 22, 60)), ax)
         probe = now if method == "momentum" else ahead
         arrows = {
             "previous step": (before, now, "0.45"),
@@ -102,7 +102,7 @@ FAMILY = {
     "rmsprop": (3, 2.4, "forgets old gradients", ("adagrad",)),
     "adam": (4, 1.4, "both, bias-corrected", ("momentum", "rmsprop")),
     "nadam": (5, -0.4, "Adam, looking ahead", ("adam", "nesterov")),
-    "adamax": (5, 0.6, "a maximum for the mean", ("adam",)),
+    "adamax": (5.08, 0.6, "a maximum for the mean", ("adam",)),
     "amsgrad": (5, 1.6, "a rate that never grows", ("adam",)),
     "adamw": (5, 2.6, "decoupled decay", ("adam",)),
     "lamb": (5, 3.9, "a trust ratio for each layer", ("adamw",)),

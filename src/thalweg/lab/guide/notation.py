@@ -20,7 +20,8 @@ _INFIX = {
     "power": ("**", 4),
 }
 _ATOM = 5
-_WORTH_A_NAME = 24
+_LONGEST = 70
+_WORTH_A_NAME = 16
 
 
 def formula_of(rule: Rule) -> str:
@@ -38,7 +39,7 @@ def formula_of(rule: Rule) -> str:
     lines = []
     for node in nodes:
         text, binding = printed.get(node) or _spell(node, printed)
-        if node not in names and uses[node] > 1 and len(text) > _WORTH_A_NAME:
+        if node not in names and len(text) > (_WORTH_A_NAME if uses[node] > 1 else _LONGEST):
             names[node] = next(spare)
         if node in names:
             lines += [f"{names[node]} = {text}"] if names[node] != "t" else []

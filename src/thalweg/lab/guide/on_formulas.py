@@ -75,7 +75,7 @@ def lingering_at_saddles() -> Finding:
     return finding(
         "Steps to pass a saddle and fall halfway to the minimum, for SGD, momentum and Adam: "
         f"{', '.join(map(count, taken[0]))} at lr 0.01, and {', '.join(map(count, taken[1]))} tuned.",
-        *(sgd > 2 * min(others) for sgd, *others in taken),
+        *(sgd > 2 * max(others) for sgd, *others in taken),
     )
 
 

@@ -97,17 +97,13 @@ def large_batches() -> Finding:
         return nn.Sequential(nn.Embedding(len(letters), 8), nn.Flatten(), *hidden)
 
     small, large = (
-        _race(
-            model, _split(windows[:, :-1], windows[:, -1], size, 4000), ["lamb", "adamw"], steps=2**17 // size
-        )
-        for size in (256, 8192)
+        _race(model, _split(windows[:, :-1], windows[:, -1], size, 4000), ["lamb", "adamw"], steps=steps)
+        for size, steps in ((256, 512), (8192, 64))
     )
     return finding(
-        "Predicting the next letter of Python's reference, on 131,072 samples with tuned rates, "
-        "LAMB's held-out "
-        f"loss is {_loss(large['lamb'])} and AdamW's {_loss(large['adamw'])} at batch 8,192. "
-        f"At batch 256 they are "
-        f"{_loss(small['lamb'])} and {_loss(small['adamw'])}.",
+        "Predicting the next letter of Python's reference with tuned rates, LAMB's held-out loss is "
+        f"{_loss(large['lamb'])} and AdamW's {_loss(large['adamw'])} after 64 batches of 8,192. After 512 "
+        f"batches of 256 they are {_loss(small['lamb'])} and {_loss(small['adamw'])}.",
         _beats(large["lamb"], large["adamw"]),
         not _beats(small["lamb"], small["adamw"]),
     )
@@ -126,19 +122,25 @@ def generalisation() -> Finding:
 def warm_up() -> Finding:
     """Warm-up prevents early divergence."""
     schedules = {"cold": {}, "warm": {"schedule": Schedule(warmup_steps=100)}}
-    failed = {}
+    early: dict[str, dict[str, int]] = {}
+    failed: dict[str, dict[str, int]] = {}
     for name, lowest in (("momentum", 0.025), ("adam", 0.0125)):
         methods = {label: (name, settings) for label, settings in schedules.items()}
         raced = _race(partial(_network, 6), _digits(), methods, steps=200, rates=lowest * 2.0 ** np.arange(5))
         for result in raced:
-            failed[name, result.name] = sum(final > 1 for trial in result.trials for final in trial.finals)
+            runs = [run for trial in result.trials for run in trial.runs]
+            climbs = [not run.values[run.steps <= 25].max() < 2 * run.values[0] for run in runs]
+            early.setdefault(name, {})[result.name] = sum(climbs)
+            failed.setdefault(name, {})[result.name] = sum(run.final(noisy=True) > 1 for run in runs)
+
+    def change(counts: dict[str, dict[str, int]]) -> str:
+        return " and ".join(f"from {n['cold']} to {n['warm']} for {name}" for name, n in counts.items())
+
     return finding(
-        "Of 15 runs at high rates on digits with six hidden layers, "
-        "those that end with a loss above 1 number "
-        f"{failed['momentum', 'cold']} for momentum and {failed['adam', 'cold']} for Adam. "
-        f"With 100 steps of warm-up, "
-        f"{failed['momentum', 'warm']} and {failed['adam', 'warm']}.",
-        *(failed[name, "warm"] < failed[name, "cold"] for name in ("momentum", "adam")),
+        "Of 15 runs at high rates on digits with six hidden layers, 100 steps of warm-up take the number "
+        f"whose loss doubles within 25 steps {change(early)}, and the number that end above a loss of 1 "
+        f"{change(failed)}.",
+        *(each["warm"] < each["cold"] for counts in (early, failed) for each in counts.values()),
     )
 
 

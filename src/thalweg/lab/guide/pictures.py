@@ -14,7 +14,6 @@ from thalweg.lab.guide.constructions import valley_race
 from thalweg.lab.guide.diagrams import ground_of
 from thalweg.lab.guide.findings import FAR, VALLEY, run_of
 from thalweg.lab.style import COLOURS
-from thalweg.rules import RULES
 
 # Rates at which each method's character shows. Tuned rates would hide it in a few long jumps.
 _RATES = {
@@ -47,7 +46,7 @@ def race() -> Figure:
 
 
 def each_path() -> Figure:
-    names = [*RULES, "newton", "bfgs"]
+    names = [*_RATES, "newton", "bfgs"]
     figure = Figure((11, 5.6), layout="constrained")
     for ax, name in zip(figure.subplots(3, 5).ravel(), names, strict=True):
         figures.plot_paths(_valley(*names), ax, [name]).get_legend().remove()
@@ -93,7 +92,7 @@ def turned_valley() -> Figure:
 
 
 def animate_race(path: Path) -> None:
-    names = [*RULES, "newton", "bfgs"]
+    names = [*_RATES, "newton", "bfgs"]
     ax = Figure((7.6, 4.2), dpi=85, layout="constrained").add_subplot()
     figures.save_animation(_valley(*names), path, ax, names, frames=30)
 
@@ -102,7 +101,7 @@ def animate_saddle(path: Path) -> None:
     names = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
     methods = {name: (name, {"lr": 0.1 if name == "adagrad" else 0.01}) for name in names}
     ax = Figure((7, 4.8), dpi=85, layout="constrained").add_subplot(projection="3d")
-    raced = compare("x^2 - y^2", (-1.5, 0.001), methods, steps=400, target=-1.5)
+    raced = compare("x^2 - y^2", (-1.5, -0.001), methods, steps=400, target=-1.5)
     # The paths cover only one side of the saddle, and its shape needs both.
     raced.landscape = replace(
         ground_of("x^2 - y^2", *[np.linspace(-1.6, 1.6, 61)] * 2), paths=raced.landscape.paths

@@ -21,13 +21,13 @@ const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").r
 
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1c2530" };
 
-function chartAxis({ label = "", log = false, counts = false, ...rest }) {
+function chartAxis({ label = "", log = false, ticks = "", ...rest }) {
   return {
     title: { text: asText(label), standoff: 6 },
     type: log ? "log" : "linear",
     exponentformat: "power",
-    tickformat: counts ? "~d" : undefined,
-    minorloglabels: counts ? "complete" : "none",
+    tickformat: ticks,
+    minorloglabels: ticks ? "complete" : "none",
     nticks: 6,
     automargin: true,
     gridcolor: "#e8ecf0",
@@ -37,7 +37,8 @@ function chartAxis({ label = "", log = false, counts = false, ...rest }) {
 }
 
 // Each line is {name, x, y, style: {colour, dash, marker}}, and may have `dots`, or `low` and `high`.
-// The axes are {label, log, counts}. `level` is {y, label}: a horizontal line. `empty` is said if there is no line.
+// The axes are {label, log, ticks}, where `ticks` is a d3 format. `level` is {y, label}: a horizontal line.
+// `empty` is said if there is no line.
 function lineChart(target, lines, { x, y, level, empty = "" }) {
   const bands = lines.filter((line) => line.low).map((line) => ({
     x: [...line.x, ...[...line.x].reverse()],
@@ -55,8 +56,8 @@ function lineChart(target, lines, { x, y, level, empty = "" }) {
   const layout = {
     font: FONT,
     margin: { l: 56, r: 12, t: 8, b: 42 },
-    xaxis: chartAxis(x),
-    yaxis: chartAxis(y),
+    xaxis: chartAxis({ ...x, visible: lines.length > 0 }),
+    yaxis: chartAxis({ ...y, visible: lines.length > 0 }),
     legend: { orientation: "h", x: 0, y: 1.02, font: { size: 11 }, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     // On a touch screen a drag must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",

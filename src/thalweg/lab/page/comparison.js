@@ -13,7 +13,7 @@ const methods = DATA.methods.map((recorded, index) => ({
   recorded, name: recorded.name, style: recorded.style, rule: LIVE?.rules[index], shown: recorded.shown,
 }));
 const hasMoved = () => view.start !== DATA.start;
-const isChanged = (method) => hasMoved() || method.lr !== method.recorded.options.lr;
+const isChanged = (method) => hasMoved() || method.lr !== method.recorded.lr;
 const visible = () => methods.filter((method) => method.shown && method.run);
 
 // Python's own run stands until something changes. Only a rule can be run again here.
@@ -47,7 +47,7 @@ function drawStage() {
 function drawCharts() {
   const { baseline, low, high, label, log } = DATA.axis;
   const place = (value) => (Number.isFinite(value) ? Math.min(Math.max(value - baseline, low), high) : null);
-  const loss = { y: { label, log }, level: { y: DATA.target - baseline, label: "target" } };
+  const loss = { y: { label, log, ticks: high < 1e3 * low ? "~g" : "" }, level: { y: DATA.target - baseline, label: "target" } };
   const rate = { label: "learning rate", log: true };
   const curves = visible().map(({ name, style, run }) => {
     const { x, y, low, high } = run.seeds ?? { x: run.evaluations, y: run.values };
@@ -63,7 +63,7 @@ function drawCharts() {
     lineChart("losses", curves, { ...loss, x: { label: "evaluations of the gradient", ...(!DATA.noisy && LOG_COUNTS) } }),
     lineChart("rates", swept(({ final }) => place(final) ?? high), { ...loss, x: rate, empty: "None of these was tuned." }),
     lineChart("speeds", speeds, {
-      x: rate, y: { label: "evaluations to the target", log: true, counts: true }, empty: "No rate tried reaches the target.",
+      x: rate, y: { label: "evaluations to the target", log: true, ticks: "d" }, empty: "No rate tried reaches the target.",
     }),
     drawInner(),
   ]);
@@ -84,7 +84,7 @@ function drawInner() {
       name: columns.length > 1 ? DATA.variables[axis] ?? "" : "",
       x: run.steps, y, style: { colour: DATA.colours[axis], dash: axis ? [4, 2] : [] },
     })),
-    { x: { label: "step", log: !DATA.noisy, counts: true }, y: { label: isNorm ? `${name} (norm)` : name } },
+    { x: { label: "step", log: !DATA.noisy, ticks: "d" }, y: { label: isNorm ? `${name} (norm)` : name } },
   )));
 }
 
@@ -155,7 +155,7 @@ function reset() {
   pause();
   view.step = DATA.steps;
   for (const method of methods) {
-    method.lr = method.recorded.options.lr;
+    method.lr = method.recorded.lr;
     if (method.rule) method.slider.value = Math.log10(method.lr);
   }
   if (LIVE) moveStart(DATA.start);
@@ -164,13 +164,13 @@ function reset() {
 }
 
 function methodRow(method) {
-  const centre = Math.log10(method.recorded.options.lr);
+  const centre = Math.log10(method.recorded.lr);
   method.box = element("input", { type: "checkbox" });
   method.box.oninput = () => {
     method.shown = method.box.checked;
     redraw([method]);
   };
-  method.slider = !method.rule ? element("span") : element("input", {
+  method.slider = method.rule && element("input", {
     type: "range", min: centre - 3, max: centre + 2, step: 0.01, ariaLabel: `Learning rate of ${method.name}`,
     oninput() {
       Object.assign(method, { lr: Number((10 ** this.value).toPrecision(3)), shown: true });
@@ -178,8 +178,10 @@ function methodRow(method) {
     },
   });
   [method.rate, method.status] = [element("output"), element("output")];
-  const name = element("label", { className: "name" }, method.box, swatch(method.style), method.name);
-  return (method.row = element("div", { className: "method" }, name, method.slider, method.rate, method.status));
+  const width = !method.rule ? "wide" : method.name.length > 9 ? "long" : "";
+  const name = element("label", { className: `name ${width}` }, method.box, swatch(method.style), method.name);
+  const cells = [name, method.slider, method.rate, method.status].filter(Boolean);
+  return (method.row = element("div", { className: "method" }, ...cells));
 }
 
 function makeLive() {

@@ -8,12 +8,13 @@ import numpy as np
 
 from thalweg.lab import reporting, style
 from thalweg.lab.landscape import softening
+from thalweg.lab.methods import Method
 from thalweg.lab.page.building import asset, build_page, notes_html, table_html
 from thalweg.lab.page.formula_source import print_formula
 from thalweg.lab.problems import FormulaProblem
 from thalweg.lab.results import Result
 from thalweg.lab.saving import as_json
-from thalweg.plan.javascript_source import print_rule
+from thalweg.plan.javascript_source import literal, print_rule
 
 if TYPE_CHECKING:
     from thalweg.lab.comparison import Comparison
@@ -66,7 +67,7 @@ def _method(comparison: "Comparison", result: Result) -> dict[str, Any]:
     evaluations, low, mean, high = result.reported.curves()
     return {
         "name": result.name,
-        "options": {**result.method.all_settings, "lr": result.lr},
+        "lr": result.lr,
         "factors": schedule and [schedule(taken) for taken in range(comparison.settings.steps)],
         "run": {
             "steps": run.steps,
@@ -97,13 +98,16 @@ def _is_live(comparison: "Comparison") -> bool:
     return isinstance(problem, FormulaProblem) and not problem.noisy and not comparison.interrupted
 
 
+def _printed_rule(method: Method) -> str:
+    # The options travel as source, since the page's data cannot hold an infinite bound.
+    options = literal(method.algorithm.settle(method.options))
+    return f"{{...{print_rule(method.algorithm, method.options)}, options: {options}}}"
+
+
 def _printed(comparison: "Comparison") -> str:
     """`LIVE` holds the formula and a rule for each method that is one, or is null."""
     problem = comparison.problem
     if not (isinstance(problem, FormulaProblem) and _is_live(comparison)):
         return "const LIVE = null;"
-    rules = [
-        print_rule(each.method.algorithm, each.method.options) if each.method.kind == "rule" else "null"
-        for each in comparison
-    ]
+    rules = [_printed_rule(each.method) if each.method.kind == "rule" else "null" for each in comparison]
     return f"const LIVE = {{formula: {print_formula(problem.formula)}, rules: [{', '.join(rules)}]}};"

@@ -3,7 +3,7 @@
 
 function simulate(rule, method, start, lr, record) {
   const { formula } = LIVE;
-  const options = { ...method.options, lr };
+  const options = { ...rule.options, lr };
   const w = start.slice();
   const state = rule.start(w, options);
   const run = { steps: [0], values: [formula.value(start)], inner: {} };
@@ -39,14 +39,14 @@ function simulate(rule, method, start, lr, record) {
 // As Run.arrival in Python: the run must stay as long again as it took, and end there.
 function arrival(values) {
   const isThere = values.map((value) => value <= DATA.target);
-  const tail = isThere.slice(Math.ceil(0.9 * (values.length - 1)));
-  if (!isThere.at(-1) && tail.filter(Boolean).length <= tail.length / 2) return null;
+  if (!isThere.at(-1)) return null;
   let [first, nextAway] = [null, Infinity];
   for (let step = values.length - 1; step >= 0; step--) {
     if (!isThere[step]) nextAway = step;
     if (nextAway > 2 * step + 10) first = step;
   }
-  return first;
+  const ending = isThere.slice(Math.max(first, Math.ceil(0.9 * (values.length - 1))));
+  return ending.filter(Boolean).length > ending.length / 2 ? first : null;
 }
 
 function onMap(point, value) {

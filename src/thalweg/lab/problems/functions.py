@@ -11,8 +11,9 @@ from thalweg.lab.runs import Array
 from thalweg.solvers import differences
 from thalweg.solvers.formulas import parse_formula
 
-# AdamW and LAMB are drawn to the origin, so they would win or lose by where the minimum happens to lie.
-_IMPARTIAL_RULES = tuple(name for name in ArrayProblem.methods if name not in ("adamw", "lamb"))
+# These decay the weights or scale by them, so they win or lose by where the origin happens to lie.
+_DRAWN_TO_ORIGIN = ("adamw", "lamb", "lars", "asgd")
+_IMPARTIAL_RULES = tuple(name for name in ArrayProblem.methods if name not in _DRAWN_TO_ORIGIN)
 
 
 class StartedProblem(ArrayProblem):
