@@ -78,6 +78,10 @@ def test_a_missing_cell_leaves_a_column_numeric_and_is_no_header(read, mark):
     assert_array_equal(table.numbers, [[np.nan, 1], [2.5, 2], [3, 7]])
 
 
+def test_rows_are_numbered_without_blank_lines_but_with_rows_of_empty_cells(read):
+    assert read("a,price\n1,2\n\n  \n3,4\n,\n5,6\n").row_numbers.tolist() == [1, 2, 4]
+
+
 def test_none_is_a_category_among_words(read):
     table = read("pet,price\nnone,1\ncat,2\n?,3\nTRUE,4\ntrue,5\n1st,6\n")
     assert labels(table, "pet") == ["none", "cat", "", "true", "true", "1st"]

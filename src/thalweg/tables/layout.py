@@ -24,6 +24,9 @@ def lay_out(file: str, cells: Cells, head: list[list[str]], reading: Reading, wa
         raise ValueError(f"{file} has no table in its first {counted(top, 'row')}. Check --separator.")
     titles = [next(filter(None, row)) for row in head[:top] if any(row)]
     first, cells, lengths = head[top], cells[top:], lengths[top:]
+    # A line of spaces is as blank as an empty one, which DuckDB never shows.
+    if lengths[0] > 1 and (is_blank := (lengths <= 1) & (cells.content[:, 0] <= Content.EMPTY)).any():
+        cells, lengths = cells[~is_blank], lengths[~is_blank]
     if reading.separator is None:
         _check_split(file, first, lengths[0], names, reading.header)
     has_header = _is_header(file, first, cells, names) if reading.header is None else reading.header
