@@ -39,7 +39,7 @@ def by_hand(update, X, y, start, batch_size, epochs, rate, alpha):
     """The rule called on NumPy arrays."""
     options = {"weight_decay": 0.0} if "weight_decay" in update.defaults else {}
     rows, w, t = np.column_stack([X, np.ones(len(X))]), start, 0
-    state = update.start(w, **options)
+    state = update.start(w, lr=PLAIN["eta0"], **options)
     for first in list(range(0, len(X), batch_size)) * epochs:
         batch, t = slice(first, first + batch_size), t + 1
         g = (rows[batch] @ w - y[batch]) @ rows[batch] / len(y[batch]) + alpha * np.append(w[:-1], 0)
@@ -93,7 +93,17 @@ def test_every_loss_steps_as_scikit_learns_does(loss, learning_rate, make_table)
         assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
 
 
-@pytest.mark.parametrize("name", RULES)
+def test_rprop_starts_from_eta0_and_converges_on_whole_batches_only(data_dir):
+    X, y = linear_data.wine(data_dir)
+    model = SGDRegressor(rule="rprop", batch_size=None)
+    assert excess(model.fit(X, y), X, y) < 0.01
+    with pytest.warns(ConvergenceWarning, match="Use batch_size=None"):
+        model.set_params(batch_size=1).fit(X, y)
+    first_step = SGDRegressor(rule="rprop", batch_size=None, **{**PLAIN, "eta0": 0.003}).partial_fit(X, y)
+    assert_allclose(first_step.coef_, 0.003)
+
+
+@pytest.mark.parametrize("name", sorted(RULES.keys() - {"rprop"}))
 def test_every_rule_converges_by_default_on_a_raw_table(name, data_dir):
     X, y = linear_data.wine(data_dir)
     assert excess(SGDRegressor(rule=name, random_state=0).fit(X, y), X, y) < 0.01

@@ -156,7 +156,7 @@ class Stochastic(SparseCoefficients, LinearModel):
             weights = np.array(
                 list(map(trainer.variables.from_model, weights[:, :-1] if coef is None else coef, intercepts))
             )
-        memory.source, memory.states = trainer.rule.source, list(map(trainer.rule.start, weights))
+        memory.source, memory.states = trainer.rule.source, list(map(trainer.start, weights))
 
     def _report(self, trainer: Trainer, memory: Memory, weights: Iterable[Array]) -> tuple[Array, Array]:
         self._memory = memory

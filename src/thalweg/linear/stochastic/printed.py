@@ -61,8 +61,12 @@ class PrintedRule:
         gain = float(1 - weights[0]) / (steps * rate)
         return gain if gain > 0 else 1.0
 
-    def start(self, weights: Array) -> RuleState:
-        start = self.rule.start(weights, **self._options) if self._buffers or self._scalars else None
+    def start(self, weights: Array, rate: float) -> RuleState:
+        start = (
+            self.rule.start(weights, **{**self._options, "lr": rate})
+            if self._buffers or self._scalars
+            else None
+        )
         buffers = np.array([getattr(start, name) for name in self._buffers]).reshape(-1, len(weights))
         return RuleState(
             weights, buffers, np.array([getattr(start, name, 0.0) for name in self._scalars], float)

@@ -67,8 +67,8 @@ class Trainer:
         batch_size = min(int(model.batch_size or design.rows), design.rows)
         self.steps_per_epoch = -(-design.rows // batch_size)
         automatic = model.eta0 == "auto"
-        if not (automatic or self.rule.has_rate):
-            raise ValueError(f"eta0 sets a rule's option lr, which {self.rule.rule.name} does not use.")
+        if not (automatic or "lr" in self.rule.rule.defaults):
+            raise ValueError(f"eta0 sets a rule's option lr, which {self.rule.rule.name} does not have.")
         response = loss.curvature * self.rule.gain
         # One row at a time is noisy, so it goes at a quarter of the rate that a whole batch could.
         caution = 4 if batch_size == 1 else 1.5
@@ -84,6 +84,9 @@ class Trainer:
             *(batch_size, design.centred, self.rule.steps_everywhere, self.rule.rate_place),
         )
         self._order = np.arange(design.rows)
+
+    def start(self, weights: Array) -> RuleState:
+        return self.rule.start(weights, self._rates.first)
 
     def continue_stream(self, state: RuleState, y: Array, factors: Array, seed: int, taken: int) -> None:
         """One epoch, after `taken` earlier steps. `factors` are the rows' weights, with a mean near 1."""
@@ -109,6 +112,8 @@ class Trainer:
             if progress.is_done(objective):
                 trouble = None
                 break
+        if steps > 1 and model.tol is not None and not self.rule.has_rate:
+            trouble = "this rule's steps do not follow a rate, so noise never dies down. Use batch_size=None."
         if objective > _USELESS and self._is_useless(self.rule.report(state), y, factors, objective):
             trouble = 'it ended worse than a constant model. Lower eta0, or leave it at "auto".'
         return epoch + 1, trouble
