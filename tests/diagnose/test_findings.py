@@ -30,6 +30,8 @@ def kinds(diagnosis):
         (torch.optim.Adafactor, {"lr": 0.05}),
         (optim.AdamW, {"lr": 5e-3, "max_grad_norm": 0.2}),
         (optim.Lamb, {"lr": 0.02}),
+        (optim.Lion, {"lr": 2e-3}),
+        (optim.AdamW, {"lr": 5e-3, "state_dtype": torch.int8}),
     ],
 )
 def test_a_healthy_run_gets_no_finding(digits, kind, settings):
