@@ -12,7 +12,7 @@ test: $(VENV)/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 format: $(VENV)/test.installed
 	$(BIN)/ruff check --fix .
@@ -23,4 +23,5 @@ $(BIN)/python:
 
 $(VENV)/%.installed: pyproject.toml $(wildcard requirements/*.txt) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r requirements/$*.txt
+	$(if $(filter demo,$*),,$(BIN)/python -m pip install --quiet --no-deps -r requirements/peers.txt)
 	touch $@

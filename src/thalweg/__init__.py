@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from thalweg.authoring.checking import check_rule as check_rule
+    from thalweg.authoring.showing import kernel_source as kernel_source
     from thalweg.diagnose.rate_finder import find_lr as find_lr
     from thalweg.diagnose.watching import watch as watch
     from thalweg.lab.comparison import compare as compare
+    from thalweg.rules import WEIGHTS as WEIGHTS
+    from thalweg.rules import Buffer as Buffer
+    from thalweg.rules import Scalar as Scalar
+    from thalweg.rules import rule as rule
     from thalweg.solvers import methods as methods
     from thalweg.solvers.minimizing import minimize as minimize
     from thalweg.solvers.roots import find_root as find_root
@@ -16,12 +22,21 @@ if TYPE_CHECKING:
     from thalweg.solvers.stationary import stationary_points as stationary_points
 
 # Names load on first use, so that `import thalweg` loads no heavy library.
-_MODULES = {"linear": "linear", "methods": "solvers.methods", "optim": "optim", "rules": "rules"}
+_MODULES = {
+    "linear": "linear",
+    "methods": "solvers.methods",
+    "ops": "ops",
+    "optim": "optim",
+    "rules": "rules",
+}
 _HOMES = {
+    **dict.fromkeys(["rule", "Buffer", "Scalar", "WEIGHTS"], "rules"),
+    "check_rule": "authoring.checking",
     "classify": "solvers.stationary",
     "compare": "lab.comparison",
     "find_lr": "diagnose.rate_finder",
     "find_root": "solvers.roots",
+    "kernel_source": "authoring.showing",
     "minimize": "solvers.minimizing",
     "stationary_points": "solvers.stationary",
     "watch": "diagnose.watching",

@@ -1,67 +1,23 @@
 """Run a plan as torch operations: slower than a kernel, but right on any device and for any layout."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from thalweg.kernels.evaluating import LAYOUT, as_reals, block_numbers, evaluate, positions
 from thalweg.kernels.rows import Rows
-from thalweg.plan.graph import POSITION, Node
+from thalweg.plan import storage as codec
+from thalweg.plan.graph import POSITION, Node, leaf
 from thalweg.plan.passes import Plan
-from thalweg.plan.storage import BYTES
 from thalweg.plan.trace import GRADIENT
-
-_OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    **{name: getattr(torch, name) for name in ("add", "subtract", "multiply", "divide", "abs", "sqrt")},
-    **{name: getattr(torch, name) for name in ("less", "less_equal", "not_equal")},
-    **{name: getattr(torch, name) for name in ("maximum", "minimum", "where")},
-    **{name: getattr(torch, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},
-    "negate": torch.neg,
-    "power": torch.pow,
-    "equal": torch.eq,
-    "both": torch.logical_and,
-    "either": torch.logical_or,
-    "shift_left": torch.bitwise_left_shift,
-    "shift_right": torch.bitwise_right_shift,
-    "to_bits": lambda x: x.float().view(torch.int32),
-    "to_integer": lambda x: x.int(),
-}
 
 
 def table_device(device: torch.device) -> torch.device:
     """Where per-tensor values live. They are float64, which Apple's and many Intel GPUs lack."""
     return device if device.type in ("cuda", "meta") else torch.device("cpu")
-
-
-def _evaluate(
-    nodes: list[Node],
-    values: dict[Node, Tensor],
-    keep: Iterable[Node],
-    real: torch.dtype,
-    device: torch.device,
-) -> None:
-    """Add `keep` to `values`, freeing each other result after its last use."""
-    last_use = {arg: node for node in nodes if node not in values for arg in node.args}
-    for node in keep:
-        last_use.pop(node, None)
-    for node in nodes:
-        if node in values:
-            continue
-        operands = [values[arg] for arg in node.args]
-        if node.is_literal:
-            dtype = real if node.op == "real" else torch.int32
-            values[node] = torch.full((), node.label, dtype=dtype, device=device)
-        elif node.op in ("from_bits", "to_real"):
-            values[node] = (operands[0].view(torch.float32) if node.op == "from_bits" else operands[0]).to(
-                real
-            )
-        else:
-            values[node] = _OPERATIONS[node.op](*operands)
-        for arg in node.args:
-            if last_use.get(arg) is node:
-                values.pop(arg, None)
 
 
 class ArrayLaunch:
@@ -115,7 +71,7 @@ class ArrayLaunch:
             squared_norm=self._squared_norm,
         )
         wanted = [*sweep.coefficients, *sweep.scalars.values()]
-        _evaluate(sweep.row_nodes, values, wanted, torch.float64, self.sums.device)
+        values = dict(zip(wanted, evaluate(wanted, values, torch.float64, self.sums.device), strict=True))
         for slot, node in sweep.scalars.items():
             new = (
                 values[node]
@@ -130,55 +86,59 @@ class ArrayLaunch:
             for node in sweep.coefficients
         }
 
-    def _sweep(self, index: int, row: int, values: dict[Node, Tensor], proceed: Tensor | None) -> None:
+    def _sweep(self, index: int, row: int, given: dict[Node, Tensor], proceed: Tensor | None) -> None:
         plan, sweep = self.plan, self.plan.passes[index]
         tensors = dict(zip(plan.slots, self.tensors[row], strict=True))
         gradient = tensors[GRADIENT]
-        entries = tuple(gradient.indices()) if gradient.is_sparse else None
-        if entries is not None:
+        entries = tuple(gradient.indices()) if gradient.is_sparse else ()
+        if gradient.is_sparse:
             tensors[GRADIENT] = gradient.values()
-        stored = {slot: _as_stored(tensors[slot], BYTES[plan.formats[slot]]) for slot in sweep.slots}
-
-        def read(slot: str) -> Tensor:
-            return stored[slot] if entries is None or slot == GRADIENT else stored[slot][entries]
-
-        for node in sweep.loads:
-            values[node] = read(node.label).to(self._real if node.kind == "real" else torch.int32)
-        if POSITION in sweep.element_nodes:
-            positions = _positions(stored[next(iter(sweep.stores))], entries)
-            values[POSITION] = (positions + int(self._rows.origins[row])).int()
-        wanted = [*sweep.stores.values(), *sweep.terms.values()]
-        _evaluate(sweep.element_nodes, values, wanted, self._real, self._device)
-
-        for total, term in sweep.terms.items():
-            self.sums[row, plan.totals.index(total)] = values[term].sum().to(self.sums.device)
-        # A value that is only a load must be copied before its slot is overwritten.
-        results = {
-            slot: values[node].to(stored[slot].dtype, copy=not node.args)
-            for slot, node in sweep.stores.items()
+        # Each tensor, and which of its elements belong to the elements of this step.
+        views: dict[str, tuple[Tensor, Any]] = {
+            slot: (_as_stored(tensors[slot]), entries if entries and slot != GRADIENT else ...)
+            for slot in sweep.slots
         }
-        for slot, new in results.items():
-            if proceed is not None:
-                new = torch.where(proceed, new, read(slot))
-            if entries is None:
-                stored[slot].copy_(new)
+        for slot in sweep.scaled_slots:
+            given[LAYOUT] = tensors[slot]
+            views[codec.scales_of(slot)] = (
+                tensors[codec.scales_of(slot)].view(torch.int32),
+                block_numbers(tensors[slot]),
+            )
+
+        for node in (*sweep.loads, *sweep.scale_loads):
+            tensor, where = views[codec.scales_of(node.label) if node.op == "load_scale" else node.label]
+            given[node] = tensor[where].to(self._real if node.kind == "real" else torch.int32)
+        if POSITION in sweep.element_nodes:
+            written, _ = views[next(iter(sweep.stores))]
+            given[POSITION] = (positions(written, entries) + int(self._rows.origins[row])).int()
+        stores = {**sweep.stores, **{codec.scales_of(slot): peak for slot, peak in sweep.scales.items()}}
+        results = evaluate([*stores.values(), *sweep.terms.values()], given, self._real, self._device)
+
+        for total, terms in zip(sweep.terms, results[len(stores) :], strict=True):
+            self.sums[row, plan.totals.index(total)] = terms.sum().to(self.sums.device)
+        # A value that is only a load must be copied before its slot is overwritten.
+        writes = [
+            (*views[slot], value.to(views[slot][0].dtype, copy=not node.args))
+            for (slot, node), value in zip(stores.items(), results, strict=False)
+        ]
+        for tensor, where, new in writes:
+            new = new if proceed is None else torch.where(proceed, new, tensor[where])
+            if where is ...:
+                tensor.copy_(new)
             else:
-                stored[slot][entries] = new
+                tensor[where] = new
 
 
-def _as_stored(tensor: Tensor, size: int) -> Tensor:
+def round_into(weights: Tensor, values: Tensor, step: Tensor, origin: int) -> None:
+    """Store float32 values in 16-bit weights, rounded as a kernel would round them at this step."""
+    value, count = leaf("load", "value"), leaf("scalar", "step")
+    bits = codec.store(
+        value, "bfloat16" if weights.dtype == torch.bfloat16 else "float16", codec.noise(count, 0)
+    )
+    given = {value: values, count: step, POSITION: (positions(weights) + origin).int()}
+    _as_stored(weights).copy_(evaluate([bits], given, torch.float32, weights.device)[0])
+
+
+def _as_stored(tensor: Tensor) -> Tensor:
     """The tensor as the plan sees it: complex numbers as pairs, and 16-bit floats as their bits."""
-    real = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-    return real.detach().view(torch.int16) if size == 2 else real
-
-
-def _positions(like: Tensor, entries: tuple[Tensor, ...] | None) -> Tensor:
-    """Each element's place in memory, as a kernel counts it, so that both round alike."""
-    strides = torch.empty_strided(like.shape, like.stride(), device="meta").clone().stride()
-    leading = len(entries or ())
-    positions = torch.zeros((), dtype=torch.int64, device=like.device)
-    for indices, stride in zip(entries or (), strides, strict=False):
-        positions = positions + indices * stride
-    for size, stride in zip(like.shape[leading:], strides[leading:], strict=True):
-        positions = positions[..., None] + torch.arange(size, device=like.device) * stride
-    return positions
+    return tensor.detach().view(torch.int16) if tensor.itemsize == 2 else as_reals(tensor)

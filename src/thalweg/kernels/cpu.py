@@ -62,6 +62,11 @@ class CpuLaunch:
             for index, (prepare, sweep) in enumerate(self._kernels)
         ]
 
+    @property
+    def elements(self) -> int:
+        """How many a pass visits."""
+        return int(self._tables[Context.CHUNKS][:, 3].sum())
+
     def set_gradients(self, addresses: Sequence[int] | Integers) -> None:
         self._addresses[0] = addresses
 

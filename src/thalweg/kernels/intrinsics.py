@@ -1,12 +1,15 @@
 """The few low-level operations that printed Numba source uses."""
 
 from collections.abc import Callable
-from math import inf, nan, sqrt
+from math import exp, inf, log, nan, sqrt
 from typing import Any
 
 import numba
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from thalweg.plan.storage import SCALE_BLOCK
 
 
 def _pointer(_: Any, address: Any, element: Any) -> Any:
@@ -17,6 +20,17 @@ def _pointer(_: Any, address: Any, element: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(result))
 
     return result(numba.int64, element), emit
+
+
+def _block_on_stack(_: Any, element: Any) -> Any:
+    """Room for one block of an 8-bit format, which the compiler knows that nothing else points to."""
+
+    def emit(context: Any, builder: Any, _: Any, __: Any) -> Any:
+        room = cgutils.alloca_once(builder, context.get_data_type(element.dtype), SCALE_BLOCK)
+        room.align = 64
+        return room
+
+    return numba.types.CPointer(element.dtype)(element), emit
 
 
 def _reinterpret(_: Any, value: Any, target: Any) -> Any:
@@ -48,12 +62,24 @@ def _call(_: Any, address: Any) -> Any:
     return numba.int64(numba.int64), emit
 
 
-_INTRINSICS: list[Callable[..., Any]] = [_pointer, _reinterpret, _select, _add_in_any_order, _call]
+_INTRINSICS: list[Callable[..., Any]] = [
+    _pointer,
+    _block_on_stack,
+    _reinterpret,
+    _select,
+    _add_in_any_order,
+    _call,
+]
 
 NAMESPACE: dict[str, Any] = {
-    **{name: getattr(numba, name) for name in ("float32", "float64", "int16", "int32", "int64")},
+    **{
+        name: getattr(numba, name)
+        for name in ("boolean", "float32", "float64", "int8", "int16", "int32", "int64")
+    },
     **{function.__name__[1:]: intrinsic(function) for function in _INTRINSICS},
     "sqrt": sqrt,
+    "exp": exp,
+    "log": log,
     "inf": inf,
     "nan": nan,
 }

@@ -98,7 +98,11 @@ class Stepper:
             if name not in self._arrays:
                 value: Any = 0.0 if name == STEP else getattr(start, name)
                 is_buffer = isinstance(declared, Buffer)
-                self._arrays[name] = value.astype(stored_as) if is_buffer else np.full(len(weights), value)
+                self._arrays[name] = (
+                    value.astype(stored_as)
+                    if is_buffer
+                    else np.full(len(weights), np.ravel(value), np.float64)
+                )
 
         each = np.arange(len(weights))
         rows = Rows(np.full(len(weights), weights[0].size), groups=each, origins=0 * each)

@@ -11,6 +11,7 @@ from torch.optim import *  # noqa: F403
 
 from thalweg.optim.base import Fused
 from thalweg.optim.drop_ins import (
+    ASGD,
     SGD,
     Adadelta,
     Adagrad,
@@ -18,15 +19,19 @@ from thalweg.optim.drop_ins import (
     Adamax,
     AdamW,
     NAdam,
+    RAdam,
     RMSprop,
+    Rprop,
     SparseAdam,
 )
 from thalweg.optim.groups import decay_groups
-from thalweg.optim.rule_classes import Lamb, from_rule
+from thalweg.optim.muon import Muon, muon_with_adamw
+from thalweg.optim.rule_classes import AdEMAMix, Lamb, Lars, Lion, ScheduleFreeAdamW, from_rule
 from thalweg.optim.warmup import Warmup
 
-__all__ = ["Fused", "Lamb", "Warmup", "decay_groups", "from_rule"]
-__all__ += ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RMSprop", "SparseAdam"]
+__all__ = ["ASGD", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Muon", "NAdam", "RAdam"]
+__all__ += ["AdEMAMix", "Lamb", "Lars", "Lion", "RMSprop", "Rprop", "ScheduleFreeAdamW", "SparseAdam"]
+__all__ += ["Fused", "Warmup", "decay_groups", "from_rule", "muon_with_adamw"]
 __all__ += [name for name in torch.optim.__all__ if name not in __all__]
 
 # So that `from thalweg.optim.lr_scheduler import ...` works as it does with torch.

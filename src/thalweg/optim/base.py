@@ -4,7 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,11 +15,11 @@ from torch.autograd import profiler
 from torch.optim import Optimizer
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
-from thalweg.optim import sharding
-from thalweg.optim.binding import Binding
+from thalweg.optim import checkpoints, eight_bit, sharding
+from thalweg.optim.binding import Binder
 from thalweg.optim.checkpoints import FORMAT_KEY, FORMAT_VERSION, faithful_loading
 from thalweg.optim.clipping import NormRecord
-from thalweg.optim.members import OutsideThePlan
+from thalweg.optim.members import Member, OutsideThePlan
 from thalweg.optim.recipe import Recipe
 from thalweg.optim.settings import EXTRAS, Group, Settings
 from thalweg.plan.trace import AVERAGE
@@ -33,7 +33,7 @@ class Fused(Optimizer):
             changed. A step whose norm is not finite is skipped.
         ema_decay: Keep a moving average of the weights with this decay; see `averaged`.
         stochastic_rounding: Round 16-bit weights and state at random, so that no small update is lost.
-        state_dtype: Keep the state as `torch.float32` or `torch.bfloat16`, whatever the weights are.
+        state_dtype: Keep the state as `torch.float32`, `torch.bfloat16` or `torch.int8`, for any weights.
     """
 
     recipe: ClassVar[Recipe]
@@ -42,7 +42,6 @@ class Fused(Optimizer):
     own_settings: ClassVar[Mapping[str, Any]] = EXTRAS
     """The keywords that `torch_class` lacks, with their defaults."""
 
-    _binding: Binding | None = None
     _is_averaged = False
 
     def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
@@ -90,21 +89,26 @@ class Fused(Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        groups, binding = self.param_groups, self._binding
-        operands = None if binding is None else binding.operands(groups, self.state)
-        if binding is None or operands is None:
-            self._binding = None
-            try:
-                if any(group.get("differentiable") for group in groups):
-                    raise OutsideThePlan("differentiable=True needs torch's own step.")
-                required = (self.defaults.keys() & self.recipe.rule.defaults) - self.own_settings.keys()
-                binding, operands = Binding.build(self.recipe, groups, self.state, required, binding)
-            except OutsideThePlan as reason:
-                self._step_as_torch(reason)
-                return loss
-            self._binding = binding
-        binding.run(operands, self._norms)
+        self._update()
         return loss
+
+    def _update(self) -> None:
+        try:
+            binding, operands = self._binder.bind(self.recipe, self.param_groups, self.state, self.defaults)
+        except OutsideThePlan as reason:
+            return self._step_as_torch(reason)
+        squared_norm = binding.measure(operands)
+        binding.update(operands, squared_norm)
+        if squared_norm is not None:
+            self._norms.add(squared_norm)
+
+    @cached_property
+    def _binder(self) -> Binder:
+        return Binder()
+
+    @property
+    def _members(self) -> list[Member]:
+        return self._binder.binding.members if self._binder.binding else []
 
     def _step_as_torch(self, reason: OutsideThePlan) -> None:
         if self.torch_class is None:
@@ -134,8 +138,12 @@ class Fused(Optimizer):
                 or _global_optimizer_post_hooks
                 or profiler._is_profiler_enabled
             )
-            return (observed if is_observed else func)(self, *args, **kwargs)
+            # When a subclass's step calls this one, the subclass's wrapper has run the hooks.
+            if is_observed and getattr(type(self).step, "runs_hooks", step) is step:
+                return observed(self, *args, **kwargs)
+            return func(self, *args, **kwargs)
 
+        step.runs_hooks = step  # type: ignore[attr-defined]
         return step
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -158,7 +166,7 @@ class Fused(Optimizer):
     @property
     def backends(self) -> dict[str, int]:
         """How many tensors the last step gave to each of `numba`, `triton` and `arrays` (not fused)."""
-        return dict(Counter(member.backend for member in self._binding.members)) if self._binding else {}
+        return dict(Counter(member.backend for member in self._members))
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -180,6 +188,18 @@ class Fused(Optimizer):
         finally:
             _assign(params, weights)
             self._is_averaged = was_averaged
+
+    def state_dict(self) -> dict[str, Any]:
+        saved = super().state_dict()
+        if {"state", "param_groups"} <= saved.keys():
+            for key, param, _ in checkpoints.entries(saved, self.param_groups):
+                saved["state"][key] = self._exported(param, saved["state"][key])
+        return saved
+
+    def _exported(self, param: Tensor, entry: dict[str, Any]) -> dict[str, Any]:
+        """One parameter's state as a checkpoint holds it. `entry` is not changed."""
+        # A shard's 8-bit blocks would mean nothing on another number of ranks.
+        return eight_bit.decoded_entry(self.recipe, entry) if sharding.is_sharded(param) else entry
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         with faithful_loading(self, self.own_settings):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import torch
+from torch import Tensor
 
 from thalweg import rules
 from thalweg.optim.base import Fused, publish_signature
@@ -29,6 +30,13 @@ def _by_rule(rule: rules.Rule, state_keys: Mapping[str, str], **traits: Any) -> 
 @_by_rule(rules.sgd, {"b": "momentum_buffer"}, counts_steps=False, sparse="accepted", coasts_on="b")
 class SGD(Fused, torch.optim.SGD):
     """`torch.optim.SGD`, fused. It also takes the keywords of `Fused`."""
+
+    def _exported(self, param: Tensor, entry: dict[str, Any]) -> dict[str, Any]:
+        buffer = entry.get("momentum_buffer")
+        if buffer is not None and param in self._binder.sparse_params:
+            # torch cannot add dense momentum to a sparse gradient.
+            return {**entry, "momentum_buffer": buffer.to_sparse(1)}
+        return super()._exported(param, entry)
 
 
 @_by_rule(rules.adagrad, {"squares": "sum"}, sparse="accepted")
@@ -71,13 +79,25 @@ class NAdam(Fused, torch.optim.NAdam):
     """`torch.optim.NAdam`, fused. It also takes the keywords of `Fused`."""
 
 
+@_by_rule(rules.radam, MOMENTS)
+class RAdam(Fused, torch.optim.RAdam):
+    """`torch.optim.RAdam`, fused. It also takes the keywords of `Fused`."""
+
+
+@_by_rule(rules.rprop, {"previous": "prev", "length": "step_size"})
+class Rprop(Fused, torch.optim.Rprop):
+    """`torch.optim.Rprop`, fused. It also takes the keywords of `Fused`."""
+
+
+@_by_rule(rules.asgd, {})
+class ASGD(Fused, torch.optim.ASGD):
+    """`torch.optim.ASGD`, fused. It also takes the keywords of `Fused`."""
+
+
 @_by_rule(rules.adam.variant("sparse_adam", "", eps_before_correction=True), MOMENTS, sparse="required")
 class SparseAdam(Fused, torch.optim.SparseAdam):
     """`torch.optim.SparseAdam`, fused. It also takes the keywords of `Fused`."""
 
-    def state_dict(self) -> dict[str, Any]:
+    def _exported(self, param: Tensor, entry: dict[str, Any]) -> dict[str, Any]:
         # torch's SparseAdam counts in a Python integer, and would compute in float32 from a tensor.
-        saved = super().state_dict()
-        counted = {key: entry for key, entry in saved["state"].items() if "step" in entry}
-        as_integers = {key: {**entry, "step": int(entry["step"])} for key, entry in counted.items()}
-        return {**saved, "state": {**saved["state"], **as_integers}}
+        return {**entry, "step": int(entry["step"])} if "step" in entry else entry

@@ -23,13 +23,20 @@ def decay_groups(
     spared |= {
         id(param) for name, param in named.items() if param.ndim < 2 or name.rpartition(".")[2] == "bias"
     }
-    for pattern in [no_decay] if isinstance(no_decay, str) else no_decay:
-        matched = {id(param) for name, param in named.items() if fnmatchcase(name, pattern)}
-        if not matched:
-            raise ValueError(f"no_decay: the model has no parameter that matches {pattern!r}.")
-        spared |= matched
+    spared |= matching(model, no_decay, "no_decay")
     trainable = [param for param in model.parameters() if param.requires_grad]
     return [
         {"params": [param for param in trainable if id(param) not in spared], "weight_decay": weight_decay},
         {"params": [param for param in trainable if id(param) in spared], "weight_decay": 0.0},
     ]
+
+
+def matching(model: nn.Module, patterns: Collection[str], argument: str) -> set[int]:
+    """The `id` of each parameter that has one of these names or shell patterns."""
+    named, found = dict(model.named_parameters(remove_duplicate=False)), set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        matched = {id(param) for name, param in named.items() if fnmatchcase(name, pattern)}
+        if not matched:
+            raise ValueError(f"{argument}: the model has no parameter that matches {pattern!r}.")
+        found |= matched
+    return found

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from thalweg.optim import sharding, tensors
 from thalweg.optim.members import Member
-from thalweg.optim.recipe import Recipe
 from thalweg.optim.roster import OptimizerState
 from thalweg.optim.settings import Group
+from thalweg.optim.state import FittedState
 from thalweg.rules import WEIGHTS
 
 _params_of = itemgetter("params")
@@ -20,15 +20,15 @@ _params_of = itemgetter("params")
 class Held:
     """The tensors that a step writes, as one list: the members' weights, their saved state, then the rest."""
 
-    def __init__(self, recipe: Recipe, members: list[Member], state: dict[Member, dict[str, Tensor]]) -> None:
+    def __init__(self, members: list[Member], state: dict[Member, FittedState]) -> None:
         self._members = members
         self._weights = [member.param for member in members]
         self._sharded = any(map(sharding.is_sharded, self._weights))
-        slots = [(member, slot) for member in members for slot in state[member]]
-        self._saved = [(member, slot) for member, slot in slots if slot not in member.unsaved]
-        unsaved = [(member, slot) for member, slot in slots if slot in member.unsaved]
-        self._keys = [recipe.key(slot) for _, slot in self._saved]
-        self._unsaved = [state[member][slot] for member, slot in unsaved]
+        slots = [(member, slot) for member in members for slot in state[member].tensors]
+        self._saved = [(member, slot) for member, slot in slots if slot in state[member].keys]
+        unsaved = [(member, slot) for member, slot in slots if slot not in state[member].keys]
+        self._keys = [state[member].keys[slot] for member, slot in self._saved]
+        self._unsaved = [state[member].tensors[slot] for member, slot in unsaved]
         for place, (member, slot) in enumerate(
             [*((each, WEIGHTS) for each in members), *self._saved, *unsaved]
         ):

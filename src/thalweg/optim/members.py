@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from thalweg.kernels.arrays import table_device
 from thalweg.optim import backends, sharding, state, tensors
 from thalweg.optim.recipe import Recipe
 from thalweg.optim.settings import Group
 from thalweg.plan.passes import Plan, make_plan
-from thalweg.plan.trace import AVERAGE, STEP, Trace, trace
-from thalweg.rules import Buffer
+from thalweg.plan.trace import AVERAGE, Trace, trace
 
 
 class OutsideThePlan(TypeError):
@@ -33,8 +31,6 @@ class Member:
     sparse: bool
     plan: Plan
     backend: backends.Backend
-    unsaved: list[str] = field(default_factory=list)
-    """The slots whose tensors do not go into the optimizer's state."""
     places: dict[str, int] = field(default_factory=dict)
     """For each slot but the gradient, where its tensor stands among those gathered for a step."""
 
@@ -64,8 +60,8 @@ class Seat(NamedTuple):
 
 def enlist(
     recipe: Recipe, seat: Seat, entry: Mapping[str, Any], param: Tensor, gradient: Tensor
-) -> tuple[Member, dict[str, Tensor]]:
-    """The member, and the tensor for each slot of its state. `entry`, its state so far, is not changed."""
+) -> tuple[Member, state.FittedState]:
+    """The member, and its state as the plan needs it. `entry`, its state so far, is not changed."""
     position, group_index, _, group, options, traced = seat
     label = seat.label
     weights = sharding.local(param)
@@ -74,7 +70,7 @@ def enlist(
     _check_sparsity(recipe, sparse, options, label)
 
     gradient_dtype = torch.promote_types(gradient.dtype, torch.float32) if sparse else gradient.dtype
-    storage = state.storage_for(param, gradient_dtype, group)
+    storage = state.storage_for(param, gradient_dtype, group, sparse)
     plan = whole_plan = make_plan(traced, storage, recipe.counts_steps)
     if sparse and AVERAGE in plan.formats:
         # Every row's average moves, so it cannot be part of a pass over some rows.
@@ -82,30 +78,7 @@ def enlist(
     backend = backends.choose(weights, sharding.local(gradient))
     member = Member(param, position, group_index, label, gradient.dtype, sparse, plan, backend)
 
-    found = {slot: entry.get(recipe.key(slot)) for slot in whole_plan.slots[2:]}
-    missing = [slot for slot, value in found.items() if value is None]
-    if 0 < len(missing) < len(found):
-        _require_core_state(recipe, missing, entry, label)
-    if not recipe.counts_steps and STEP in found:
-        # With no step saved, state that is already there shows that this is not the first one.
-        fresh = any(slot in recipe.rule.state for slot in missing)
-        if fresh or found[STEP] is None:
-            found[STEP] = float(not fresh and len(missing) < len(found))
-        if not plan.rounds and recipe.key(STEP) not in entry:
-            member.unsaved.append(STEP)
-
-    held = {}
-    for slot, value in found.items():
-        declared, stored_as = traced.state[slot], whole_plan.formats[slot]
-        what = f"state {recipe.key(slot)!r} of {label}"
-        if not isinstance(declared, Buffer):
-            start = declared.start if value is None else value
-            held[slot] = state.conformed_scalar(start, stored_as, table_device(weights.device), what)
-        elif value is None:
-            held[slot] = state.new_buffer(param, stored_as, declared, {**recipe.rule.defaults, **options})
-        else:
-            held[slot] = state.conformed_buffer(value, param, stored_as, what)
-    return member, held
+    return member, state.fit_state(recipe, whole_plan, traced, options, entry, param, label)
 
 
 def _check_weights(param: Tensor, weights: Tensor, gradient: Tensor, label: str) -> None:
@@ -131,13 +104,3 @@ def _check_sparsity(recipe: Recipe, sparse: bool, options: Mapping[str, Any], la
         )
     if sparse and options.get("weight_decay"):
         raise RuntimeError(f"weight_decay option is not compatible with sparse gradients ({label}).")
-
-
-def _require_core_state(recipe: Recipe, missing: list[str], entry: Mapping[str, Any], label: str) -> None:
-    """State that an option switches on may start late. State that the rule always has may not."""
-    core = set(trace(recipe.rule, {}).state) - (set() if recipe.counts_steps else {STEP})
-    lost = [recipe.key(slot) for slot in missing if slot in core]
-    if lost and any(recipe.key(slot) in entry for slot in core):
-        raise RuntimeError(
-            f"The state of {label} has {sorted(entry)} but not {lost}. Was it loaded from another optimizer?"
-        )

@@ -8,7 +8,9 @@ from typing import Any, SupportsIndex
 from thalweg import rules
 from thalweg.optim.base import Fused, publish_signature
 from thalweg.optim.drop_ins import MOMENTS
+from thalweg.optim.readouts import WithReadout
 from thalweg.optim.recipe import Recipe
+from thalweg.plan.trace import trace, trace_readout
 
 # Accepted as torch's classes accept them. Only `maximize` changes anything.
 _SWITCHES = {"maximize": False, "foreach": None, "fused": None, "capturable": False}
@@ -49,10 +51,37 @@ class Lamb(RuleOptimizer, rule=rules.lamb, state_keys=MOMENTS):
     """
 
 
+class Lars(RuleOptimizer, rule=rules.lars, state_keys={"b": "momentum_buffer"}):
+    """LARS, fused. It takes the options of `thalweg.rules.lars`, `maximize`, and the keywords of `Fused`."""
+
+
+class Lion(RuleOptimizer, rule=rules.lion, state_keys=MOMENTS):
+    """Lion, fused. It takes the options of `thalweg.rules.lion`, `maximize`, and the keywords of `Fused`."""
+
+
+class AdEMAMix(
+    RuleOptimizer, rule=rules.ademamix, state_keys={**MOMENTS, "m": "exp_avg_fast", "slow": "exp_avg_slow"}
+):
+    """AdEMAMix, fused: AdamW plus a far slower average of the gradient.
+
+    It takes the options of `thalweg.rules.ademamix`, `maximize`, and the keywords of `Fused`.
+    """
+
+
+class ScheduleFreeAdamW(WithReadout, RuleOptimizer, rule=rules.schedule_free_adamw, state_keys=MOMENTS):
+    """Schedule-free AdamW, fused. Call `eval()` before evaluating or saving the model, and `train()` after.
+
+    It takes the options of `thalweg.rules.schedule_free_adamw`, `maximize`, and the keywords of `Fused`.
+    """
+
+
 def from_rule(rule: rules.Rule) -> type[RuleOptimizer]:
     """An optimizer class that steps by `rule`, and takes its options as arguments."""
     if not isinstance(rule, rules.Rule):
         raise TypeError(f"from_rule needs a function decorated with @rule(...), not {rule!r}.")
+    # A mistake in the rule shows now, not at the first step.
+    trace(rule, {})
+    trace_readout(rule, {})
     return _class_for(rule)
 
 
@@ -65,7 +94,8 @@ def _class_for(rule: rules.Rule) -> type[RuleOptimizer]:
         return object.__reduce_ex__(self, protocol)
 
     name = rule.name.title().replace("_", "")
-    made = type(name, (RuleOptimizer,), {"__doc__": rule.doc, "__reduce_ex__": __reduce_ex__}, rule=rule)
+    bases = (RuleOptimizer,) if rule.readout is None else (WithReadout, RuleOptimizer)
+    made = type(name, bases, {"__doc__": rule.doc, "__reduce_ex__": __reduce_ex__}, rule=rule)
     return made
 
 

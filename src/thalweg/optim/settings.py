@@ -28,7 +28,7 @@ _AROUND_INTERVALS: dict[str, Interval] = {
     "max_grad_norm": get_args(PositiveLimit)[1],
     "ema_decay": get_args(Fraction)[1],
 }
-_STATE_DTYPES = (None, torch.float32, torch.bfloat16)
+_STATE_DTYPES = (None, torch.float32, torch.bfloat16, torch.int8)
 
 
 def read_options(rule: Rule, group: Group, required: Collection[str] = ()) -> dict[str, Any]:
@@ -46,7 +46,9 @@ def _read(rule: Rule, name: str, value: Any) -> Any:
         if is_switch(value) or isinstance(rule.defaults.get(name, AROUND.get(name)), bool):
             return value
         if isinstance(value, tuple | list):
-            return tuple(_read(rule, name, each) for each in value)
+            numbers = tuple(_read(rule, name, each) for each in value)
+            _interval(rule, name).check_order(name, numbers)
+            return numbers
         if isinstance(value, torch.Tensor):
             if value.numel() != 1:
                 raise ValueError(f"Invalid {name}: a tensor must have one element, not {value.numel()}.")
@@ -60,8 +62,12 @@ def _read(rule: Rule, name: str, value: Any) -> Any:
         if not isinstance(value, Real):
             raise ValueError(f"Invalid {name}: {value!r}. It must be a number.")
         value = float(value)
-    (rule.intervals.get(name) or _AROUND_INTERVALS[name]).check(name, value)
+    _interval(rule, name).check(name, value)
     return value
+
+
+def _interval(rule: Rule, name: str) -> Interval:
+    return rule.intervals.get(name) or _AROUND_INTERVALS[name]
 
 
 class Settings:

@@ -37,6 +37,19 @@ def placed_like(tensor: Any, param: Any) -> Any:
     return tensor.redistribute(param.device_mesh, param.placements)
 
 
+def whole(tensor: Any) -> Any:
+    return tensor.full_tensor() if is_sharded(tensor) else tensor
+
+
+def shard_like(everywhere: Tensor, param: Any) -> Any:
+    """This rank's part of a tensor that every rank has."""
+    if not is_sharded(param):
+        return everywhere
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(everywhere, param.device_mesh, param.placements, src_data_rank=None)
+
+
 def origin(param: Any) -> int:
     """The position of the shard's first element, so that it rounds as it would in the whole tensor."""
     if not is_sharded(param):

@@ -46,8 +46,6 @@ class SparseBatch(Batch):
 
     def aim(self, held: Sequence[Tensor], gradients: Sequence[Any], addresses: list[int]) -> None:
         gradient = gradients[self.among_all.start]
-        if not gradient.is_sparse:
-            gradient = gradient.to_sparse_coo()
         if gradient.itemsize == 2:
             gradient = gradient.float()
         if self._coasting_place is not None:

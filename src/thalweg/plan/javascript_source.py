@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
-from thalweg.plan.graph import Node, leaf, walk
+from thalweg.plan.graph import Node, walk
 from thalweg.plan.printing import Listing
-from thalweg.plan.trace import GRADIENT, trace
-from thalweg.plan.traced import Traced, TracedOption, as_real
+from thalweg.plan.trace import GRADIENT, trace, trace_readout
 from thalweg.rules import WEIGHTS, Buffer, Rule
 
 ARITHMETIC = {
@@ -31,6 +29,8 @@ _TEMPLATES = {
     "not": "!{0}",
     "abs": "Math.abs({0})",
     "sqrt": "Math.sqrt({0})",
+    "exp": "Math.exp({0})",
+    "log": "Math.log({0})",
     "maximum": "Math.max({0}, {1})",
     "minimum": "Math.min({0}, {1})",
     "where": "{0} ? {1} : {2}",
@@ -41,7 +41,7 @@ _EACH_ELEMENT = "for (let i = 0; i < w.length; i++) {"
 
 def literal(value: Any) -> str:
     """Plain data as JavaScript. No text in it can end a string or an enclosing script element."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+    return json.dumps(value, separators=(",", ":"), default=float).replace("<", "\\u003c")
 
 
 def print_rule(rule: Rule, options: Mapping[str, Any]) -> str:
@@ -73,24 +73,12 @@ def print_rule(rule: Rule, options: Mapping[str, Any]) -> str:
             "},",
             "report(w, s, o) {",
             "const point = [];",
-            *_assignments({"point[i]": _readout(rule, options)}),
+            *_assignments({"point[i]": trace_readout(rule, options)}),
             "return point;",
             "},",
             "})",
         ]
     )
-
-
-def _readout(rule: Rule, options: Mapping[str, Any]) -> Node:
-    state = {
-        name: Traced(leaf("load" if isinstance(declared, Buffer) else "scalar", name))
-        for name, declared in rule.state.items()
-    }
-    stand_ins = {
-        name: TracedOption(leaf("option", (name, None)), value != 0, {}) if type(value) is float else value
-        for name, value in {**rule.defaults, **options}.items()
-    }
-    return as_real(rule.report(Traced(leaf("load", WEIGHTS)), SimpleNamespace(**state), **stand_ins))
 
 
 def _assignments(stores: Mapping[str, Node]) -> list[str]:

@@ -6,10 +6,10 @@ Both take only a pointer to a table of int64, which is what OpenMP hands to a wo
 from enum import IntEnum
 from functools import partial
 
-from thalweg.plan.graph import POSITION, Node
-from thalweg.plan.passes import Plan
+from thalweg.plan.graph import POSITION, Node, walk
+from thalweg.plan.passes import Pass, Plan
 from thalweg.plan.printing import PYTHON_OPERATORS, Listing, block
-from thalweg.plan.storage import BYTES, Format
+from thalweg.plan.storage import BYTES, SCALE_BLOCK, Format, element_type, scales_of
 from thalweg.plan.trace import GRADIENT
 
 
@@ -37,6 +37,8 @@ _TEMPLATES = {
     "not": "not {0}",
     "abs": "abs({0})",
     "sqrt": "sqrt({0})",
+    "exp": "exp({0})",
+    "log": "log({0})",
     "power": "{0} ** {1}",
     "maximum": "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
     "minimum": "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
@@ -125,16 +127,23 @@ def _sweep(plan: Plan, index: int) -> str:
 
     before = names.assign((node for node in sweep.element_nodes if not node.per_element), given)
     for slot in sweep.slots:
-        size = BYTES[plan.formats[slot]]
-        start = f"{size} * chunks[4 * chunk + {2 if slot == GRADIENT else 1}]"
-        stored_as = "int16" if size == 2 else plan.formats[slot]
-        before.append(f"{array[slot]} = pointer({_address(plan, slot)} + {start}, {stored_as})")
-    body = names.assign((node for node in sweep.element_nodes if node.per_element), given)
-    body += [f"{array[slot]}[i] = {names[node]}" for slot, node in sweep.stores.items()]
+        start = f"{BYTES[plan.formats[slot]]} * chunks[4 * chunk + {2 if slot == GRADIENT else 1}]"
+        before.append(
+            f"{array[slot]} = pointer({_address(plan, slot)} + {start}, {element_type(plan.formats[slot])})"
+        )
+    for slot in map(scales_of, sweep.scaled_slots):
+        start = f"4 * (chunks[4 * chunk + 1] // {SCALE_BLOCK})"
+        before.append(f"{array[slot]} = pointer({_address(plan, slot)} + {start}, int32)")
     sums = {f"sum{plan.totals.index(total)}": total for total in sweep.terms}
-    body += [
+    adding = [
         f"{name} = add_in_any_order({name}, {names[sweep.terms[total]]})" for name, total in sums.items()
     ]
+    if sweep.scaled_slots:
+        loops = _loops_over_blocks(sweep, real, names, given, array, adding)
+    else:
+        body = names.assign((node for node in sweep.element_nodes if node.per_element), given)
+        body += [f"{array[slot]}[i] = {names[node]}" for slot, node in sweep.stores.items()]
+        loops = ["for i in range(length):", block(body + adding, 1)]
     after = [
         f"partials[chunk * {len(plan.totals)} + {plan.totals.index(total)}] = {name}"
         for name, total in sums.items()
@@ -157,8 +166,53 @@ def sweep(context):
             if not ({_idle(plan, index)}):
                 origin = origins[row] + chunks[4 * chunk + 1]
 {block(before, 4)}
-                for i in range(chunks[4 * chunk + 3]):
-{block(body, 5)}
+                length = chunks[4 * chunk + 3]
+{block(loops, 4)}
 {block(after, 3)}
         share += threads
 """
+
+
+def _loops_over_blocks(
+    sweep: Pass,
+    real: Format,
+    names: Listing,
+    given: dict[Node, str],
+    array: dict[str, str],
+    adding: list[str],
+) -> list[str]:
+    """Two loops for each block: the first finds the new values and the largest, and the second codes them."""
+    peaks = list(dict.fromkeys(sweep.scales.values()))
+    plain = {slot: node for slot, node in sweep.stores.items() if slot not in sweep.scales}
+    outside = {*peaks, *sweep.scale_loads}
+
+    def work(roots: list[Node], known: set[Node]) -> list[Node]:
+        reached = walk(roots, lambda node: node in known or not node.per_element)
+        return [node for node in reached if node.per_element and node not in outside]
+
+    first = work([*plain.values(), *sweep.terms.values(), *(peak.args[0] for peak in peaks)], outside)
+    second = work([sweep.stores[slot] for slot in sweep.scales], outside.union(first))
+    types = {"real": real, "integer": "int32", "flag": "boolean"}
+    kept = {node: f"{names[node]}_kept[j]" for node in second if node in first}
+
+    each_element = ["for j in range(count):", f"    i = number * {SCALE_BLOCK} + j"]
+    finding = names.assign(first, given) + adding
+    finding += [f"{array[slot]}[i] = {names[node]}" for slot, node in plain.items()]
+    finding += [f"{place} = {names[node]}" for node, place in kept.items()]
+    finding += [f"{names[peak]} = max({names[peak]}, {names[peak.args[0]]})" for peak in peaks]
+    coding = names.assign(second, given | kept)
+    coding += [f"{array[slot]}[i] = {names[sweep.stores[slot]]}" for slot in sweep.scales]
+    one_block = [
+        f"count = min(length - number * {SCALE_BLOCK}, {SCALE_BLOCK})",
+        *(f"{names[node]} = {array[scales_of(node.label)]}[number]" for node in sweep.scale_loads),
+        *(f"{names[peak]} = int32(0)" for peak in peaks),
+        *each_element,
+        block(finding, 1),
+        *([*each_element, block(coding, 1)] if peaks else []),
+        *(f"{array[scales_of(slot)]}[number] = {names[peak]}" for slot, peak in sweep.scales.items()),
+    ]
+    return [
+        *(f"{names[node]}_kept = block_on_stack({types[node.kind]})" for node in kept),
+        f"for number in range((length + {SCALE_BLOCK - 1}) // {SCALE_BLOCK}):",
+        block(one_block, 1),
+    ]

@@ -4,7 +4,7 @@ A sum over a tensor ends a pass. Later passes recompute what they need, so there
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TypeVar
 
@@ -27,6 +27,8 @@ class Pass:
     """For each `total` that this pass gathers, what to add for each element."""
     scalars: Mapping[str, Node]
     """Per-tensor state to write."""
+    scales: Mapping[str, Node] = field(default_factory=dict)
+    """For each 8-bit slot among the stores, the `block_max` to write as its scale."""
 
     @cached_property
     def element_nodes(self) -> list[Node]:
@@ -36,6 +38,15 @@ class Pass:
     @cached_property
     def loads(self) -> list[Node]:
         return [node for node in self.element_nodes if node.op in ("load", "load_bits")]
+
+    @cached_property
+    def scale_loads(self) -> list[Node]:
+        return [node for node in self.element_nodes if node.op == "load_scale"]
+
+    @cached_property
+    def scaled_slots(self) -> list[str]:
+        """The 8-bit slots whose scales are read or written."""
+        return list(dict.fromkeys([*(node.label for node in self.scale_loads), *self.scales]))
 
     @cached_property
     def slots(self) -> list[str]:
@@ -59,7 +70,7 @@ class Plan:
 
     compute: Format
     formats: Mapping[str, Format]
-    """The tensors of one row, in order: the gradient, the weights, the buffers, then the scalars."""
+    """The tensors of one row, in order: the gradient, the weights, the buffers and scales, then the scalars."""
     options: tuple[Option, ...]
     passes: tuple[Pass, ...]
     clips: bool
@@ -113,19 +124,27 @@ def make_plan(trace: Trace, storage: Storage, always_count_steps: bool = True) -
     """Without `always_count_steps`, the step number is kept only if something reads it."""
     formats = {GRADIENT: storage.gradient, WEIGHTS: storage.weights}
     outputs, scalars = {WEIGHTS: trace.weights}, {}
+    scalar_formats: dict[str, Format] = {}
     for name, declared in trace.state.items():
-        if isinstance(declared, Buffer):
-            formats[name] = storage.compute if declared.wide else storage.state
-            outputs[name] = trace.updates[name]
-        else:
+        if not isinstance(declared, Buffer):
             scalars[name] = trace.updates[name]
-    rounds = storage.stochastic_rounding and any(codec.BYTES[formats[name]] == 2 for name in outputs)
+            scalar_formats[name] = "float64" if declared.wide else storage.scalars
+            continue
+        outputs[name] = trace.updates[name]
+        formats[name] = storage.compute if declared.wide else storage.state
+        if formats[name] == "int8":
+            formats[name] = codec.format_in_eight_bits(declared)
+        if codec.BYTES[formats[name]] == 1:
+            formats[codec.scales_of(name)] = "float32"
+    # Rounded to the nearest, an 8-bit moving average would never move at all.
+    widest_rounded = 2 if storage.stochastic_rounding else 1
+    rounded = tuple(name for name in outputs if codec.BYTES[formats[name]] <= widest_rounded)
     step = scalars.pop(STEP)
-    if always_count_steps or rounds or step in walk([*outputs.values(), *scalars.values()]):
+    if always_count_steps or rounded or step in walk([*outputs.values(), *scalars.values()]):
         scalars[STEP] = step
-    formats |= dict.fromkeys(scalars, storage.scalars)
+    formats |= {name: scalar_formats[name] for name in scalars}
     items = (tuple(each.items()) for each in (outputs, scalars, formats))
-    return _shared_plan(*items, storage.compute, rounds)
+    return _shared_plan(*items, storage.compute, rounded)
 
 
 @cache
@@ -134,7 +153,7 @@ def _shared_plan(
     scalars: tuple[tuple[str, Node], ...],
     formats: tuple[tuple[str, Format], ...],
     compute: Format,
-    rounds: bool,
+    rounded: tuple[str, ...],
 ) -> Plan:
     nodes = walk(node for _, node in outputs + scalars)
     passes = _split(dict(outputs), dict(scalars), nodes)
@@ -142,10 +161,10 @@ def _shared_plan(
     if clips:
         square = apply("multiply", leaf("load", GRADIENT), leaf("load", GRADIENT))
         passes.insert(0, Pass({}, {apply("total", square): square}, {}))
-    step = dict(scalars)[STEP] if rounds else None
-    encoded = tuple(_with_storage(each, dict(formats), step) for each in passes)
+    noises = {name: codec.noise(dict(scalars)[STEP], stream) for stream, name in enumerate(rounded)}
+    encoded = tuple(_with_storage(each, dict(formats), noises) for each in passes)
     options = tuple(node.label for node in nodes if node.op == "option")
-    return Plan(compute, dict(formats), options, encoded, clips, rounds)
+    return Plan(compute, dict(formats), options, encoded, clips, bool(rounded))
 
 
 def _split(outputs: dict[str, Node], scalars: dict[str, Node], nodes: list[Node]) -> list[Pass]:
@@ -177,16 +196,17 @@ def _split(outputs: dict[str, Node], scalars: dict[str, Node], nodes: list[Node]
         stored_in |= too_early
 
 
-def _with_storage(sweep: Pass, formats: dict[str, Format], step: Node | None) -> Pass:
-    """The pass with each load decoded and each store encoded. Given `step`, rounding is stochastic."""
+def _with_storage(sweep: Pass, formats: dict[str, Format], noises: dict[str, Node]) -> Pass:
+    """The pass with each load decoded and each store encoded. Slots without noise round to nearest."""
     loads = {leaf(op, name): codec.load(name, formats[name]) for name in formats for op in ("load", "stored")}
-    stores = {}
+    stores, scales = {}, {}
     for name, node in sweep.stores.items():
         value = substitute(node, loads)
         if name != WEIGHTS:
             value = codec.without_subnormals(value, formats[name])
-        noise = None if step is None else codec.noise(step, list(formats).index(name) - 1)
-        stores[name] = codec.store(value, formats[name], noise)
-    return Pass(
-        stores, {total: substitute(term, loads) for total, term in sweep.terms.items()}, sweep.scalars
-    )
+        if codec.BYTES[formats[name]] == 1:
+            stores[name], scales[name] = codec.store_in_blocks(value, formats[name], noises[name])
+        else:
+            stores[name] = codec.store(value, formats[name], noises.get(name))
+    terms = {total: substitute(term, loads) for total, term in sweep.terms.items()}
+    return Pass(stores, terms, sweep.scalars, scales)

@@ -2,16 +2,31 @@
 
 A rule computes in float32 or float64. The 16-bit formats are read and written as integers,
 which vectorises on any processor and lets the rounding be ours.
+
+The 8-bit formats code a root of each value's share of its block's largest: the square root for an
+average of gradients, the fourth root for an average of their squares. Both then go as the root of
+the gradient, so beside an outlier they lose precision together and their ratio stays bounded.
 """
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from thalweg.plan.graph import POSITION, Node, apply, integer, leaf, real
+from thalweg.rules import Buffer
 
-Format: TypeAlias = Literal["float64", "float32", "bfloat16", "float16"]
+Format: TypeAlias = Literal["float64", "float32", "bfloat16", "float16", "int8", "int8_squares"]
 
-BYTES: dict[Format, int] = {"float64": 8, "float32": 4, "bfloat16": 2, "float16": 2}
+BYTES: dict[Format, int] = {
+    "float64": 8,
+    "float32": 4,
+    "bfloat16": 2,
+    "float16": 2,
+    "int8": 1,
+    "int8_squares": 1,
+}
+
+SCALE_BLOCK = 256
+"""How many neighbours in memory share one scale in the 8-bit formats."""
 
 _REBIAS = (127 - 15) << 23  # From float32's exponent to float16's.
 _HALF_NORMAL = 2.0**-14
@@ -32,10 +47,31 @@ class Storage:
         return "float64" if self.weights == "float64" else "float32"
 
 
+def format_in_eight_bits(declared: Buffer) -> Format:
+    """bfloat16, unless the rule has declared 8 bits safe for this buffer."""
+    formats: dict[str | None, Format] = {"signed": "int8", "squares": "int8_squares", None: "bfloat16"}
+    return formats[declared.eight_bit]
+
+
+def scales_of(slot: str) -> str:
+    return f"<scales of {slot}>"
+
+
+def element_type(stored_as: Format) -> str:
+    """The type through which a kernel reads and writes this format."""
+    return {1: "int8", 2: "int16"}.get(BYTES[stored_as], stored_as)
+
+
 def load(slot: str, stored_as: Format) -> Node:
     if BYTES[stored_as] > 2:
         return leaf("load", slot)
     bits = leaf("load_bits", slot)
+    if BYTES[stored_as] == 1:
+        is_signed = stored_as == "int8"
+        code = apply("to_real", bits if is_signed else _op("add", bits, 128))
+        root = apply("multiply", code, real(1 / 127 if is_signed else 1 / 255))
+        share = apply("multiply", root, apply("abs", root)) if is_signed else _squared(_squared(root))
+        return apply("multiply", share, apply("from_bits", leaf("load_scale", slot)))
     if stored_as == "bfloat16":
         return apply("from_bits", _op("shift_left", bits, 16))
     size = _op("and", bits, 0x7FFF)
@@ -64,6 +100,25 @@ def store(value: Node, stored_as: Format, noise: Node | None) -> Node:
     return apply("where", is_nan, integer(0x7E00), signed)
 
 
+def store_in_blocks(value: Node, stored_as: Format, noise: Node | None) -> tuple[Node, Node]:
+    """The 8-bit code for `value`, and the bits of its block's scale."""
+    # Integers order as sizes do, and their maximum vectorises. A NaN must not take its neighbours with it.
+    size = _op("and", apply("to_bits", value), 0x7FFFFFFF)
+    peak = apply("block_max", apply("where", _op("less", size, 0x7F800000), size, integer(0)))
+    share = apply("multiply", value, apply("divide", real(1), apply("from_bits", peak)))
+    root, top = apply("sqrt", apply("abs", share)), 127
+    if stored_as == "int8_squares":
+        root, top = apply("sqrt", root), 255
+    nudge = real(0.5) if noise is None else apply("multiply", apply("to_real", noise), real(2.0**-16))
+    # The margin gives the largest value the top code whatever the rounding, so it is stored exactly.
+    level = apply("add", apply("multiply", root, real(top * (1 + 2.0**-22))), nudge)
+    code = apply("to_integer", apply("where", apply("less", level, real(top)), level, real(top)))
+    if stored_as == "int8_squares":
+        # A second moment of zero beside a first moment that is not would give an enormous step.
+        return _op("subtract", apply("where", _op("less", code, 1), integer(1), code), 128), peak
+    return apply("where", apply("less", share, real(0)), apply("negate", code), code), peak
+
+
 def without_subnormals(value: Node, stored_as: Format) -> Node:
     """Zero below the smallest normal number: a moment that decays that far slows every later step."""
     smallest = 2.0**-1022 if stored_as == "float64" else 2.0**-126
@@ -83,6 +138,10 @@ def _round_off(bits: Node, dropped: int, noise: Node | None) -> Node:
     else:
         nudge = noise if dropped == 16 else _op("shift_right", noise, 16 - dropped)
     return _op("shift_right", _op("add", bits, nudge), dropped)
+
+
+def _squared(x: Node) -> Node:
+    return apply("multiply", x, x)
 
 
 def _hash(x: Node) -> Node:

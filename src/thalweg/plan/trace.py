@@ -1,6 +1,6 @@
 """Call a rule on stand-ins, and keep the graph of its new weights and state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, NamedTuple, TypeAlias
@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 import numpy as np
 
 from thalweg.plan.graph import SQUARED_NORM, Node, leaf
+from thalweg.plan.mistakes import located
 from thalweg.plan.traced import Traced, TracedOption, as_real
 from thalweg.rules import WEIGHTS, Buffer, Rule, Scalar
 from thalweg.rules.around import averaged, clipped
@@ -83,10 +84,16 @@ def _number(value: Any) -> Number:
     return Number(not isinstance(value, int | float) or value != 0)
 
 
-@cache
-def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
-    assumptions: dict[Option, bool] = {}
+def trace_readout(rule: Rule, options: Mapping[str, Any]) -> Node:
+    """The point to report, as an expression of the weights and the state after a step."""
+    stand_ins = _stand_ins(
+        ((name, _outline(rule, name, options.get(name, value))) for name, value in rule.defaults.items()), {}
+    )
+    with located(rule.name):
+        return as_real(rule.report(Traced(leaf("load", WEIGHTS)), _TracedState(rule.state), **stand_ins))
 
+
+def _stand_ins(outline: Iterable[tuple[str, Any]], assumptions: dict[Option, bool]) -> dict[str, Any]:
     def stand_in(name: str, value: Any, index: int | None = None) -> Any:
         if isinstance(value, Number):
             return TracedOption(leaf("option", (name, index)), value.nonzero, assumptions)
@@ -94,19 +101,26 @@ def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
             return tuple(stand_in(name, each, index) for index, each in enumerate(value))
         return value
 
-    options = {name: stand_in(name, value) for name, value in outline}
+    return {name: stand_in(name, value) for name, value in outline}
+
+
+@cache
+def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
+    assumptions: dict[Option, bool] = {}
+    options = _stand_ins(outline, assumptions)
     maximize, max_grad_norm, ema_decay = (options.pop(name) for name in AROUND)
     declared = {STEP: Scalar(), **rule.state, AVERAGE: Buffer(WEIGHTS, wide=True)}
-    s = _TracedState(rule.name, declared)
+    s = _TracedState(declared)
 
     g: Any = Traced(leaf("load", GRADIENT))
     if max_grad_norm is not None:
         g = clipped(g, Traced(SQUARED_NORM), max_grad_norm)
     t = Traced(leaf("scalar", STEP)) + 1
     setattr(s, STEP, t)
-    w = rule.function(Traced(leaf("load", WEIGHTS)), -g if maximize else g, s, t, **options)
-    if w is None:
-        raise TypeError(f"The rule {rule.name} must return the new weights.")
+    with located(rule.name):
+        w = rule.function(Traced(leaf("load", WEIGHTS)), -g if maximize else g, s, t, **options)
+        if not isinstance(w, Traced):
+            raise TypeError(f"it must return the new weights, not {type(w).__name__}.")
     if ema_decay is not None:
         setattr(s, AVERAGE, averaged(getattr(s, AVERAGE), w, ema_decay))
 
@@ -117,18 +131,15 @@ def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
 class _TracedState:
     """Holds as attributes the state that has been read or assigned."""
 
-    __slots__ = ("__dict__", "_declared", "_owner")
+    __slots__ = ("__dict__", "_declared")
 
-    def __init__(self, owner: str, declared: Mapping[str, Buffer | Scalar]) -> None:
-        object.__setattr__(self, "_owner", owner)
+    def __init__(self, declared: Mapping[str, Buffer | Scalar]) -> None:
         object.__setattr__(self, "_declared", declared)
 
     def _declaration(self, name: str) -> Buffer | Scalar:
         declared: Mapping[str, Buffer | Scalar] = self._declared
         if name not in declared:
-            raise AttributeError(
-                f"The rule {self._owner} has no state {name!r}. Declare it: @rule({name}=Buffer())."
-            )
+            raise AttributeError(f"There is no state {name!r}. Declare it: @rule({name}=Buffer()).")
         return declared[name]
 
     def __getattr__(self, name: str) -> Any:
@@ -136,6 +147,6 @@ class _TracedState:
         return vars(self).setdefault(name, Traced(leaf(op, name)))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(self._declaration(name), Scalar) and as_real(value).per_element:
+        if as_real(value).per_element & isinstance(self._declaration(name), Scalar):
             raise TypeError(f"{name!r} is a Scalar, but is assigned a value for each element. Use Buffer().")
         vars(self)[name] = value

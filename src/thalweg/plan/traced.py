@@ -9,6 +9,22 @@ import numpy as np
 from thalweg.plan.graph import Node, apply, real
 
 _ON_FLAGS = ("both", "either", "not")
+_NUMPY_NAMES = {"absolute": "abs", "negative": "negate"}
+_NUMPY_HAS_TOO = {
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "power",
+    "less",
+    "less_equal",
+    "equal",
+    "not_equal",
+}
+_NUMPY_HAS_TOO |= {"abs", "negate", "sqrt", "exp", "log", "maximum", "minimum"}
+_ADVICE = (
+    "Use arithmetic, abs, and thalweg.ops: sqrt, exp, log, maximum, minimum, clamp, sign, where, total, norm."
+)
 
 
 def as_node(value: Any) -> Node:
@@ -40,9 +56,6 @@ def _reflected(op: str) -> Callable[..., "Traced"]:
 class Traced:
     """A value that is known only when the kernel runs."""
 
-    # NumPy's scalars must defer to the reflected operators below.
-    __array_ufunc__ = None
-
     def __init__(self, node: Node) -> None:
         self.node = node
 
@@ -66,13 +79,31 @@ class Traced:
     __eq__, __ne__ = _forward("equal"), _forward("not_equal")  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _forward("negate"), _forward("abs"), _forward("not")
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **extras: Any) -> "Traced":
+        name = _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__)
+        if name not in _NUMPY_HAS_TOO or method != "__call__" or extras:
+            raise TypeError(f"np.{ufunc.__name__} is not among a rule's operations. {_ADVICE}")
+        return Traced.record(name, *operands)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"A rule's values are not NumPy arrays. {_ADVICE}")
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"A rule's values are not tensors. {_ADVICE}")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A rule's values have no .{name}. {_ADVICE}")
+
     def __bool__(self) -> bool:
         raise TypeError(
-            "A rule cannot branch on a value that is known only when it runs. Use where(condition, a, b)."
+            "`if`, `and`, `or`, `max` and `min` need an answer now, but this value is known only when the "
+            "kernel runs. Use where(condition, a, b), & and |, maximum and minimum. "
+            "`if option:` alone is allowed."
         )
 
     def __float__(self) -> NoReturn:
-        raise TypeError("A rule cannot turn a value into a float, as `math` does. Use thalweg.rules.ops.")
+        raise TypeError(f"A rule cannot turn a value into a float, as `math` does. {_ADVICE}")
 
 
 class TracedOption(Traced):

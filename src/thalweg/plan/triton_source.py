@@ -9,7 +9,7 @@ from functools import partial
 from thalweg.plan.graph import POSITION, Node
 from thalweg.plan.passes import Plan
 from thalweg.plan.printing import PYTHON_OPERATORS, Listing, block
-from thalweg.plan.storage import BYTES, Format
+from thalweg.plan.storage import BYTES, SCALE_BLOCK, Format, element_type, scales_of
 from thalweg.plan.trace import GRADIENT
 
 BLOCK = 1024
@@ -26,7 +26,7 @@ TABLES = {
 }
 """The arguments of every kernel, with the type that each points to."""
 
-_HEADER = """
+_HEADER = f"""
 import triton
 import triton.language as tl
 
@@ -38,6 +38,12 @@ def power(x, y):
     whole = tl.floor(y) == y
     even = tl.floor(y * 0.5) == y * 0.5
     return tl.where(x < 0, tl.where(whole, tl.where(even, size, -size), float("nan")), size)
+
+
+@triton.jit
+def block_max(x):
+    peaks = tl.max(tl.reshape(x, ({BLOCK // SCALE_BLOCK}, {SCALE_BLOCK})), axis=1, keep_dims=True)
+    return tl.reshape(tl.broadcast_to(peaks, ({BLOCK // SCALE_BLOCK}, {SCALE_BLOCK})), ({BLOCK},))
 """
 
 _TEMPLATES = {
@@ -45,6 +51,8 @@ _TEMPLATES = {
     "not": "{0} == 0",
     "abs": "tl.abs({0})",
     "sqrt": "tl.sqrt({0})",
+    "exp": "tl.exp({0})",
+    "log": "tl.log({0})",
     "power": "power({0}, {1})",
     "maximum": "tl.where(({0} > {1}) | ({0} != {0}), {0}, {1})",
     "minimum": "tl.where(({0} < {1}) | ({0} != {0}), {0}, {1})",
@@ -122,8 +130,9 @@ def _sweep(plan: Plan, index: int) -> str:
     sweep, real = plan.passes[index], plan.compute
     names = Listing(partial(_spell, real=real))
     number = {slot: plan.slots.index(slot) for slot in sweep.slots}
-    stored_as = {slot: "int16" if BYTES[plan.formats[slot]] == 2 else plan.formats[slot] for slot in number}
-    casts = {"real": f".to(tl.{real})", "integer": ".to(tl.int32)", "flag": " != 0"}
+    stored_as = {slot: element_type(plan.formats[slot]) for slot in number}
+    # The interpreter cannot broadcast a comparison of floats, hence the integer in a flag.
+    casts = {"real": f".to(tl.{real})", "integer": ".to(tl.int32)", "flag": ".to(tl.int32) != 0"}
     sums = {total: plan.totals.index(total) for total in sweep.terms}
 
     def elements(whole: bool) -> list[str]:
@@ -137,9 +146,19 @@ def _sweep(plan: Plan, index: int) -> str:
             node: f"tl.load(slot{number[node.label]}{mask}{other}){casts[node.kind]}" for node in sweep.loads
         }
         given[POSITION] = "(tl.load(line + 2) + start).to(tl.int32) + i"
+        for slot in sweep.scaled_slots:
+            scales = f"{_address(plan, scales_of(slot))}.to(tl.pointer_type(tl.int32))"
+            lines.append(f"scales{number[slot]} = {scales} + start // {SCALE_BLOCK} + i // {SCALE_BLOCK}")
+        given |= {node: f"tl.load(scales{number[node.label]}{mask}{other})" for node in sweep.scale_loads}
+        for peak in sweep.scales.values():
+            sizes = names[peak.args[0]]
+            given[peak] = f"block_max({sizes if whole else f'tl.where(inside, {sizes}, 0)'})"
         lines += names.assign((node for node in sweep.element_nodes if node.per_element), given)
         for slot, node in sweep.stores.items():
             lines.append(f"tl.store(slot{number[slot]}, {names[node]}.to(tl.{stored_as[slot]}){mask})")
+        for slot, peak in sweep.scales.items():
+            leads = f"(i % {SCALE_BLOCK} == 0)" + ("" if whole else " & inside")
+            lines.append(f"tl.store(scales{number[slot]}, {names[peak]}, mask={leads})")
         for total, column in sums.items():
             term = names[sweep.terms[total]]
             lines.append(f"sum{column} = tl.sum({term if whole else f'tl.where(inside, {term}, 0)'})")

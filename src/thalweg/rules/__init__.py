@@ -1,10 +1,12 @@
 """The mathematics: every elementwise update formula in Thalweg, each written once."""
 
-from thalweg.rules.adam_family import adam, adamax, adamw, amsgrad, nadam
+from thalweg.rules.adam_family import adam, adamax, adamw, ademamix, amsgrad, nadam, radam
 from thalweg.rules.adaptive import adadelta, adagrad, rmsprop
+from thalweg.rules.averaging import asgd, schedule_free_adamw
 from thalweg.rules.descent import momentum, nesterov, nesterov_lookahead, sgd
 from thalweg.rules.language import WEIGHTS, Buffer, Rule, Scalar, rule, suggest
-from thalweg.rules.layerwise import lamb
+from thalweg.rules.layerwise import lamb, lars
+from thalweg.rules.signs import lion, rprop
 
 __all__ = [
     "RULES",
@@ -17,15 +19,22 @@ __all__ = [
     "adam",
     "adamax",
     "adamw",
+    "ademamix",
     "amsgrad",
+    "asgd",
     "find_rule",
     "lamb",
+    "lars",
+    "lion",
     "momentum",
     "nadam",
     "nesterov",
     "nesterov_lookahead",
+    "radam",
     "rmsprop",
+    "rprop",
     "rule",
+    "schedule_free_adamw",
     "sgd",
 ]
 
@@ -34,8 +43,10 @@ RULES: dict[str, Rule] = {
     for family in (
         (sgd, momentum, nesterov, nesterov_lookahead),
         (adagrad, adadelta, rmsprop),
-        (adam, amsgrad, adamw, adamax, nadam),
-        (lamb,),
+        (adam, amsgrad, adamw, adamax, nadam, radam, ademamix),
+        (lamb, lars),
+        (rprop, lion),
+        (asgd, schedule_free_adamw),
     )
     for each in family
 }

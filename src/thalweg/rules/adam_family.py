@@ -1,9 +1,13 @@
 """Adam and its relatives: a moving average of the gradient over a measure of its size."""
 
-from thalweg.rules.decay import penalized, shrunk
+from typing import Any
+
+from thalweg.rules.decay import decayed, penalized, shrunk
 from thalweg.rules.language import Buffer, Scalar, State, rule
-from thalweg.rules.ops import Value, maximum, sqrt
+from thalweg.rules.ops import Value, exp, log, maximum, minimum, sqrt, where
 from thalweg.rules.options import Betas, NonNegative
+
+MOMENTS: dict[str, Any] = {"m": Buffer(eight_bit="signed"), "v": Buffer(eight_bit="squares")}
 
 
 def update_moments(g: Value, s: State, beta1: Value, beta2: Value) -> None:
@@ -18,7 +22,7 @@ def corrected_direction(m: Value, v: Value, t: Value, betas: Value, eps: Value) 
     return (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps)
 
 
-@rule(m=Buffer(), v=Buffer(), v_max=Buffer())
+@rule(**MOMENTS, v_max=Buffer())
 def adam(
     w: Value,
     g: Value,
@@ -42,10 +46,7 @@ def adam(
     >>> round(float(adam(1.0, 2.0, adam.start(1.0), 1, lr=0.25)), 6)
     0.75
     """
-    if decoupled_weight_decay:
-        w = shrunk(w, lr, weight_decay)
-    else:
-        g = penalized(g, w, weight_decay)
+    w, g = decayed(w, g, lr, weight_decay, decoupled_weight_decay)
     beta1, beta2 = betas
     update_moments(g, s, beta1, beta2)
     v = s.v
@@ -111,7 +112,7 @@ def adamax(
     return w - lr / (1 - beta1**t) * s.m / s.u
 
 
-@rule(m=Buffer(), v=Buffer(), mu_product=Scalar(1.0))
+@rule(**MOMENTS, mu_product=Scalar(1.0))
 def nadam(
     w: Value,
     g: Value,
@@ -133,13 +134,78 @@ def nadam(
     >>> round(float(nadam(1.0, 2.0, nadam.start(1.0), 1, lr=0.25)), 4)
     0.7359
     """
-    if decoupled_weight_decay:
-        w = shrunk(w, lr, weight_decay)
-    else:
-        g = penalized(g, w, weight_decay)
+    w, g = decayed(w, g, lr, weight_decay, decoupled_weight_decay)
     beta1, beta2 = betas
     update_moments(g, s, beta1, beta2)
     mu, mu_next = (beta1 * (1 - 0.5 * 0.96 ** (step * momentum_decay)) for step in (t, t + 1))
     s.mu_product = s.mu_product * mu
     ahead = mu_next / (1 - s.mu_product * mu_next) * s.m + (1 - mu) / (1 - s.mu_product) * g
     return w - lr * ahead / (sqrt(s.v / (1 - beta2**t)) + eps)
+
+
+@rule(**MOMENTS)
+def radam(
+    w: Value,
+    g: Value,
+    s: State,
+    t: Value,
+    *,
+    lr: NonNegative = 1e-3,
+    betas: Betas = (0.9, 0.999),
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.0,
+    decoupled_weight_decay: bool = False,
+) -> Value:
+    """Adam that takes plain momentum steps, and then short ones, until its second moment can be trusted.
+
+    Choose it for Adam with a warm-up that needs no tuning.
+    Liu et al. (2020), "On the Variance of the Adaptive Learning Rate and Beyond".
+
+    >>> round(float(radam(1.0, 2.0, radam.start(1.0), 1, lr=0.25)), 6)
+    0.5
+    """
+    w, g = decayed(w, g, lr, weight_decay, decoupled_weight_decay)
+    beta1, beta2 = betas
+    update_moments(g, s, beta1, beta2)
+    limit = 2 / (1 - beta2) - 1
+    rho = limit - 2 * t * beta2**t / (1 - beta2**t)
+    trusted = rho > 5
+    variance_ratio = (rho - 4) * (rho - 2) * limit / where(trusted, (limit - 4) * (limit - 2) * rho, 1)
+    rectified = sqrt(abs(variance_ratio) * (1 - beta2**t)) / (sqrt(s.v) + eps)
+    return w - lr / (1 - beta1**t) * s.m * where(trusted, rectified, 1)
+
+
+@rule(**MOMENTS, slow=Buffer())
+def ademamix(
+    w: Value,
+    g: Value,
+    s: State,
+    t: Value,
+    *,
+    lr: NonNegative = 1e-3,
+    betas: Betas = (0.9, 0.999, 0.9999),
+    alpha: NonNegative = 2.0,
+    beta3_warmup: NonNegative = None,
+    alpha_warmup: NonNegative = None,
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.0,
+) -> Value:
+    """AdamW plus `alpha` times a far slower average of the gradient.
+
+    Choose it for long runs, with both warm-ups set to the length of the run.
+    Pagliardini, Ablin and Grangier (2024), "The AdEMAMix Optimizer: Better, Faster, Older".
+
+    >>> round(float(ademamix(1.0, 2.0, ademamix.start(1.0), 1, lr=0.25)), 5)
+    0.74995
+    """
+    beta1, beta2, beta3 = betas
+    if alpha_warmup:
+        alpha = alpha * minimum(t / alpha_warmup, 1)
+    if beta3_warmup:
+        # The half-life, which is proportional to 1 / log(beta), grows linearly. The 1e-8 is the authors'.
+        done = minimum(t / beta3_warmup, 1)
+        beta3 = where(done < 1, exp(1 / ((1 - done) / log(beta1 + 1e-8) + done / log(beta3 + 1e-8))), beta3)
+    update_moments(g, s, beta1, beta2)
+    s.slow = s.slow + (1 - beta3) * (g - s.slow)
+    mixed = s.m / (1 - beta1**t) + alpha * s.slow
+    return shrunk(w, lr, weight_decay) - lr * mixed / (sqrt(s.v / (1 - beta2**t)) + eps)

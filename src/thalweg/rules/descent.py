@@ -8,7 +8,17 @@ from thalweg.rules.ops import Value, where
 from thalweg.rules.options import NonNegative
 
 
-@rule(b=Buffer())
+def with_momentum(g: Value, s: State, t: Value, momentum: Value, dampening: Value, nesterov: bool) -> Value:
+    """The direction that torch's SGD takes, with its decaying sum of gradients in `s.b`."""
+    if not momentum:
+        return g
+    # The first gradient enters whole.
+    share = where(t == 1, 1, 1 - dampening) if dampening else 1
+    s.b = momentum * s.b + share * g
+    return g + momentum * s.b if nesterov else s.b
+
+
+@rule(b=Buffer(eight_bit="signed"))
 def sgd(
     w: Value,
     g: Value,
@@ -29,13 +39,7 @@ def sgd(
     >>> sgd(1.0, 2.0, sgd.start(1.0), 1, lr=0.25)
     0.5
     """
-    g = penalized(g, w, weight_decay)
-    if not momentum:
-        return w - lr * g
-    # The first gradient enters whole.
-    share = where(t == 1, 1, 1 - dampening) if dampening else 1
-    s.b = momentum * s.b + share * g
-    return w - lr * (g + momentum * s.b if nesterov else s.b)
+    return w - lr * with_momentum(penalized(g, w, weight_decay), s, t, momentum, dampening, nesterov)
 
 
 nesterov = sgd.variant(

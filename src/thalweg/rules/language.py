@@ -9,7 +9,7 @@ from functools import cached_property
 from numbers import Real
 from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Any, Final, SupportsIndex, TypeAlias, get_args, get_type_hints
+from typing import Any, Final, Literal, Never, SupportsIndex, TypeAlias, get_args, get_type_hints
 
 import numpy as np
 
@@ -22,24 +22,48 @@ State: TypeAlias = Any
 WEIGHTS: Final = "<weights>"
 """As a buffer's `start`: begin as a copy of the weights."""
 
+# The keys under which an optimizer keeps what it adds to any rule.
+_RESERVED = (
+    "step",
+    "ema",
+    "train_weights",
+    "params",
+    "maximize",
+    "max_grad_norm",
+    "ema_decay",
+    "state_dtype",
+)
+
 
 @dataclass(frozen=True)
 class Buffer:
     """State with a value for each element.
 
     It starts at a number, at the option that `start` names, or at `WEIGHTS`.
-    A `wide` buffer is never stored in fewer bits than the rule computes in.
+    A `wide` buffer is never stored in fewer bits than the rule computes in. `eight_bit` allows 8-bit
+    storage: "signed" for an average of gradients, "squares" for an average of their squares.
     """
 
     start: float | str = 0.0
     wide: bool = False
+    eight_bit: Literal["signed", "squares"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.eight_bit not in (None, "signed", "squares"):
+            raise ValueError(
+                f'Invalid eight_bit: {self.eight_bit!r}. It must be "signed", "squares" or None.'
+            )
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """State with one value for each tensor."""
+    """State with one value for each tensor. It starts at a number, or at the option that `start` names.
 
-    start: float = 0.0
+    Under torch it is stored in float32 as torch's own is, or in float64 if it is `wide`.
+    """
+
+    start: float | str = 0.0
+    wide: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +124,9 @@ class Rule:
         for name, value in options.items():
             if name not in self.defaults:
                 raise ValueError(f"{self.name} has no option {name!r}. {suggest(name, self.defaults)}")
-            for number in value if isinstance(value, tuple | list) else [value]:
+            numbers = value if isinstance(value, tuple | list) else [value]
+            self.intervals[name].check_order(name, numbers)
+            for number in numbers:
                 if isinstance(number, Real):
                     self.intervals[name].check(name, float(number))
         return {**self.defaults, **options}
@@ -113,7 +139,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def rule(
-    *, readout: Callable[..., Value] | None = None, **state: Buffer | Scalar
+    *misplaced: Never, readout: Callable[..., Value] | None = None, **state: Buffer | Scalar
 ) -> Callable[[Callable[..., Value]], Rule]:
     """Declare `f(w, g, s, t, *, options)` as a rule with the given state; `t` counts from 1.
 
@@ -121,12 +147,34 @@ def rule(
     weights are only where the gradient is taken.
     """
 
+    if misplaced:
+        raise TypeError("Write @rule(), or name the state in the brackets: @rule(m=Buffer()).")
+
     def declare(function: Callable[..., Value]) -> Rule:
-        options = list(inspect.signature(function).parameters.values())[4:]
-        for option in options:
-            if option.default is option.empty:
-                raise TypeError(f"{function.__name__}: the option {option.name!r} needs a default.")
-        defaults = {option.name: option.default for option in options}
+        defaults = _defaults(function)
+        for name, declared in state.items():
+            if not isinstance(declared, Buffer | Scalar):
+                raise TypeError(f"{function.__name__}: declare the state {name!r} as Buffer() or Scalar().")
+            if name in _RESERVED:
+                raise TypeError(
+                    f"{function.__name__}: the name {name!r} is reserved. Call the state otherwise."
+                )
+            if isinstance(declared.start, str) and declared.start not in (WEIGHTS, *defaults):
+                raise TypeError(
+                    f"{function.__name__}: {name!r} starts at {declared.start!r}, which is no option."
+                )
         return Rule(function.__name__, inspect.getdoc(function) or "", function, state, defaults, readout)
 
     return declare
+
+
+def _defaults(function: Callable[..., Value]) -> dict[str, Any]:
+    arguments = list(inspect.signature(function).parameters.values())
+    if len(arguments) < 4 or any(each.default is not each.empty for each in arguments[:4]):
+        raise TypeError(f"{function.__name__} must take (w, g, s, t) first, and then its options.")
+    for option in arguments[4:]:
+        if option.default is option.empty:
+            raise TypeError(f"{function.__name__}: the option {option.name!r} needs a default.")
+        if option.name in _RESERVED:
+            raise TypeError(f"{function.__name__}: the name {option.name!r} is reserved. Call it otherwise.")
+    return {option.name: option.default for option in arguments[4:]}

@@ -8,8 +8,6 @@ import numpy as np
 Value: TypeAlias = Any
 """An array, a number, or the traced stand-in for one."""
 
-__all__ = ["clamp", "maximum", "minimum", "norm", "sign", "sqrt", "total", "where"]
-
 
 def _apply(name: str, on_arrays: Callable[..., Value], *operands: Value) -> Value:
     for operand in operands:
@@ -21,6 +19,16 @@ def _apply(name: str, on_arrays: Callable[..., Value], *operands: Value) -> Valu
 def sqrt(x: Value) -> Value:
     """The square root of each element."""
     return _apply("sqrt", np.sqrt, x)
+
+
+def exp(x: Value) -> Value:
+    """e to the power of each element."""
+    return _apply("exp", np.exp, x)
+
+
+def log(x: Value) -> Value:
+    """The natural logarithm of each element."""
+    return _apply("log", np.log, x)
 
 
 def maximum(a: Value, b: Value) -> Value:

@@ -1,5 +1,6 @@
 """The values that an option may take, declared by its annotation in the rule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Annotated, Any, TypeAlias
@@ -12,10 +13,17 @@ class Interval:
     low: float
     high: float
     words: str
+    ascending: bool = False
+    """Whether a tuple of such numbers must be in order."""
 
     def check(self, name: str, value: float) -> None:
         if not self.low <= value <= self.high:
             raise ValueError(f"Invalid {name}: {value}. It must be {self.words}.")
+
+    def check_order(self, name: str, values: Sequence[Any]) -> None:
+        numbers = [value for value in values if isinstance(value, int | float)]
+        if self.ascending and numbers != sorted(numbers):
+            raise ValueError(f"Invalid {name}: {tuple(values)}. The lower bound must come first.")
 
 
 _LARGEST = 1.7976931348623157e308
@@ -26,5 +34,6 @@ FINITE = Interval(-_LARGEST, _LARGEST, "a finite number")
 NonNegative: TypeAlias = Annotated[Any, Interval(0, _LARGEST, "finite and at least 0")]
 Fraction: TypeAlias = Annotated[Any, Interval(0, 1, "between 0 and 1")]
 Betas: TypeAlias = Annotated[Any, Interval(0, _JUST_BELOW_ONE, "at least 0 and below 1")]
-Limit: TypeAlias = Annotated[Any, Interval(0, inf, "at least 0")]
+PositiveBetas: TypeAlias = Annotated[Any, Interval(5e-324, _JUST_BELOW_ONE, "above 0 and below 1")]
+Bounds: TypeAlias = Annotated[Any, Interval(0, inf, "at least 0", ascending=True)]
 PositiveLimit: TypeAlias = Annotated[Any, Interval(5e-324, inf, "above 0")]

@@ -19,6 +19,8 @@ OURS = "thalweg"
 CLASSES: dict[str, dict[str, Any]] = {
     "SGD": {"momentum": 0.9},
     **{name: {} for name in ("Adagrad", "Adadelta", "RMSprop", "Adam", "AdamW", "Adamax", "NAdam", "Lamb")},
+    **{name: {} for name in ("RAdam", "Rprop", "ASGD", "Lion", "AdEMAMix", "ScheduleFreeAdamW")},
+    "Lars": {"lr": 0.1, "momentum": 0.9, "weight_decay": 1e-4},
 }
 """What is timed, with the settings that differ from the defaults."""
 

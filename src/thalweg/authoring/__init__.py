@@ -1,0 +1,1 @@
+"""Tools for whoever writes a rule: check it, and see its kernel."""

@@ -1,0 +1,89 @@
+"""Compute graph nodes with torch operations."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from thalweg.plan.graph import Node, leaf, walk
+from thalweg.plan.storage import SCALE_BLOCK
+from thalweg.plan.traced import Traced, as_real
+
+_OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, name) for name in ("add", "subtract", "multiply", "divide", "abs")},
+    **{name: getattr(torch, name) for name in ("sqrt", "exp", "log", "maximum", "minimum", "where")},
+    **{name: getattr(torch, name) for name in ("less", "less_equal", "not_equal")},
+    **{name: getattr(torch, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},
+    "negate": torch.neg,
+    "power": torch.pow,
+    "equal": torch.eq,
+    "both": torch.logical_and,
+    "either": torch.logical_or,
+    "shift_left": torch.bitwise_left_shift,
+    "shift_right": torch.bitwise_right_shift,
+    "total": torch.sum,
+    "to_bits": lambda x: x.float().view(torch.int32),
+    "to_integer": lambda x: x.int(),
+}
+
+
+def evaluate(
+    roots: Sequence[Node], given: Mapping[Node, Tensor], real: torch.dtype, device: torch.device
+) -> list[Tensor]:
+    """The roots' values. Every other result is freed after its last use."""
+    values = dict(given)
+    nodes = [node for node in walk(roots, values.__contains__) if node not in values]
+    last_use = {arg: node for node in nodes for arg in node.args if arg not in roots}
+    for node in nodes:
+        operands = [values[arg] for arg in node.args]
+        if node.is_literal:
+            dtype = real if node.op == "real" else torch.int32
+            values[node] = torch.full((), node.label, dtype=dtype, device=device)
+        elif node.op == "from_bits":
+            values[node] = operands[0].view(torch.float32).to(real)
+        elif node.op == "to_real":
+            values[node] = operands[0].to(real)
+        elif node.op == "block_max":
+            blocks = block_numbers(given[LAYOUT])
+            peaks = operands[0].new_zeros(-(-blocks.numel() // SCALE_BLOCK))
+            values[node] = peaks.scatter_reduce_(0, blocks.flatten(), operands[0].flatten(), "amax")[blocks]
+        else:
+            values[node] = _OPERATIONS[node.op](*operands)
+        for arg in node.args:
+            if last_use.get(arg) is node:
+                values.pop(arg, None)
+    return [values[root] for root in roots]
+
+
+LAYOUT = leaf("load", "<layout>")
+"""Among the given values, a tensor whose order in memory defines the blocks of `block_max`."""
+
+
+def call_on_tensors(formula: Callable[..., Any], *arguments: Tensor | float) -> Tensor:
+    """A formula from `rules`, on tensors and numbers. The first argument sets the dtype and the device."""
+    first = torch.as_tensor(arguments[0])
+    given = {
+        leaf("load", number): torch.as_tensor(each, dtype=first.dtype, device=first.device)
+        for number, each in enumerate(arguments)
+    }
+    return evaluate([as_real(formula(*map(Traced, given)))], given, first.dtype, first.device)[0]
+
+
+def as_reals(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def positions(like: Tensor, entries: tuple[Tensor, ...] = ()) -> Tensor:
+    """Each element's place in memory, as a kernel counts it; given `entries`, those of a sparse gradient."""
+    strides = torch.empty_strided(like.shape, like.stride(), device="meta").clone().stride()
+    places = torch.zeros((), dtype=torch.int64, device=like.device)
+    for indices, stride in zip(entries, strides, strict=False):
+        places = places + indices * stride
+    for size, stride in zip(like.shape[len(entries) :], strides[len(entries) :], strict=True):
+        places = places[..., None] + torch.arange(size, device=like.device) * stride
+    return places
+
+
+def block_numbers(codes: Tensor) -> Tensor:
+    return positions(codes) // SCALE_BLOCK

@@ -1,0 +1,232 @@
+"""Muon: momentum, orthogonalised by Newton-Schulz steps (Jordan et al., 2024).
+
+It needs matrix products, so it is torch code and not a rule. Equal shapes share each product.
+"""
+
+import inspect
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from thalweg import rules
+from thalweg.kernels.arrays import round_into
+from thalweg.kernels.evaluating import call_on_tensors
+from thalweg.optim import sharding, state, tensors
+from thalweg.optim.base import Fused, publish_signature
+from thalweg.optim.binding import Binder
+from thalweg.optim.drop_ins import AdamW
+from thalweg.optim.groups import decay_groups, matching
+from thalweg.optim.recipe import Recipe
+from thalweg.optim.settings import Group, Settings
+from thalweg.rules.around import averaged, clipped
+from thalweg.rules.decay import shrunk
+
+# Larger batches of matrices leave the CPU's cache, and only cost memory on a GPU.
+_BATCH_ELEMENTS = {"cpu": 2**20}
+_LARGEST_BATCH = 2**26
+
+# Only its first pass ever runs: the one that sums the squared gradient.
+_MEASURING = Recipe("Muon", rules.sgd, counts_steps=False)
+
+
+class Muon(Fused, torch.optim.Muon):
+    """`torch.optim.Muon`, batched. It also takes the keywords of `Fused`.
+
+    A group that is added with `"use_muon": False` takes AdamW's step; see `muon_with_adamw`.
+    """
+
+    recipe = AdamW.recipe
+    _measurer: Binder | None = None
+
+    def _admit(self, groups: list[Group]) -> None:
+        for group in groups:
+            if not group.get("use_muon", True):
+                group.setdefault("betas", (0.9, 0.95))
+        super()._admit(groups)
+
+    def _update(self) -> None:
+        clips = Settings(self.recipe.rule, self.param_groups, ("lr", "eps", "weight_decay")).clips
+        for_muon = [group for group in self.param_groups if group.get("use_muon", True)]
+        for_adamw = [group for group in self.param_groups if not group.get("use_muon", True)]
+        batches = [(group, batch) for group in for_muon for batch in _batches(_checked(group))]
+        buffers = {param: self._momentum(param, group) for group, batch in batches for param in batch}
+        binding, operands = self._binder.bind(self.recipe, for_adamw, self.state)
+
+        squared_norm: Any = 0.0
+        if clips:
+            self._measurer = self._measurer or Binder()
+            limits = [
+                {"params": group["params"], "max_grad_norm": math.inf, "stochastic_rounding": False}
+                for group in for_muon
+            ]
+            matrices, their_operands = self._measurer.bind(_MEASURING, limits, {})
+            squared_norm = matrices.measure(their_operands)
+            squared_norm = squared_norm + (binding.measure(operands) or 0.0)
+            self._norms.add(squared_norm)
+            if isinstance(squared_norm, float) and not squared_norm < math.inf:
+                return
+        else:
+            binding.measure(operands)
+        binding.update(operands, squared_norm)
+        with torch.no_grad():
+            for group, batch in batches:
+                self._step_matrices(group, batch, [buffers[param] for param in batch], squared_norm)
+
+    @torch.no_grad()
+    def _momentum(self, param: Tensor, group: Group) -> Tensor:
+        stored_as = state.storage_for(param, param.dtype, group, sparse=True).state
+        found = self.state.get(param, {}).get("momentum_buffer")
+        if found is None:
+            return torch.zeros_like(param, dtype=getattr(torch, stored_as))
+        if (found.dtype, found.shape, found.device) == (getattr(torch, stored_as), param.shape, param.device):
+            return found  # type: ignore[no-any-return]
+        return state.conformed_buffer(found, param, stored_as, "state 'momentum_buffer'")
+
+    def _step_matrices(
+        self, group: Group, params: list[Tensor], buffers: list[Tensor], squared_norm: Any
+    ) -> None:
+        real = torch.promote_types(params[0].dtype, torch.float32)
+        gradients = _stacked([param.grad for param in params]).to(real)
+        if group.get("max_grad_norm") is not None:
+            gradients *= call_on_tensors(
+                clipped, gradients.new_ones(()), squared_norm, group["max_grad_norm"]
+            )
+        # A norm on a GPU cannot be tested without waiting, so a skipped step is one of length zero.
+        proceed = (squared_norm < math.inf).to(gradients.device) if isinstance(squared_norm, Tensor) else True
+        if proceed is not True:
+            gradients = torch.where(proceed, gradients, 0)
+        momentum = _stacked(buffers).to(real).lerp_(gradients, proceed * (1 - group["momentum"]))
+        torch._foreach_copy_(buffers, _unstacked(momentum, params))
+
+        direction = gradients.lerp_(momentum, group["momentum"]) if group["nesterov"] else momentum
+        direction = orthogonalized(direction, group["ns_coefficients"], group["ns_steps"], group["eps"])
+        lr = proceed * group["lr"]
+        steps = direction.to(real).mul_(-lr * _shape_factor(params[0], group["adjust_lr_fn"]))
+        kept = shrunk(1, lr, group["weight_decay"])
+        for param, buffer, step in zip(params, buffers, _unstacked(steps, params), strict=True):
+            entry = self.state[param]
+            entry["momentum_buffer"] = buffer
+            if group.get("ema_decay") is not None and "ema" not in entry:
+                entry["ema"] = param.detach().to(real, copy=True)
+            if param.itemsize == 2 and group.get("stochastic_rounding", True):
+                entry["step"] = (
+                    entry.get("step", torch.zeros((), device="cpu")).to(sharding.local(param).device)
+                    + proceed
+                )
+                new = sharding.local(step.add_(param.to(real) * kept))
+                round_into(sharding.local(param), new, entry["step"], sharding.origin(param))
+                torch.autograd.graph.increment_version(param)
+            elif isinstance(kept, Tensor):
+                param.copy_(step.addcmul_(param, kept))
+            else:
+                torch.add(step, param, alpha=kept, out=param)
+            if group.get("ema_decay") is not None:
+                entry["ema"].copy_(averaged(entry["ema"], param, 1 - proceed * (1 - group["ema_decay"])))
+
+
+publish_signature(Muon, inspect.signature(vars(torch.optim.Muon)["__init__"]))
+Muon.torch_class = torch.optim.Muon
+
+
+def orthogonalized(matrices: Tensor, coefficients: Sequence[float], steps: int, eps: float) -> Tensor:
+    """Each of a batch of matrices with its singular values moved close to 1, in bfloat16."""
+    a, b, c = coefficients
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.bfloat16()
+    x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=eps)
+    x = x.mT.contiguous() if is_tall else x
+    for _ in range(steps):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if is_tall else x
+
+
+def _shape_factor(param: Tensor, adjust_lr_fn: str | None) -> float:
+    rows, columns = param.shape
+    if adjust_lr_fn == "match_rms_adamw":
+        return 0.2 * math.sqrt(max(rows, columns))
+    return math.sqrt(max(1, rows / columns))
+
+
+def _checked(group: Group) -> list[Tensor]:
+    """The group's matrices that have a gradient."""
+    for name, is_valid in (
+        ("momentum", 0 <= group["momentum"] < math.inf),
+        ("ns_steps", group["ns_steps"] in range(100)),
+        ("ns_coefficients", len(group["ns_coefficients"]) == 3),
+        ("adjust_lr_fn", group["adjust_lr_fn"] in (None, "original", "match_rms_adamw")),
+    ):
+        if not is_valid:
+            raise ValueError(f"Invalid {name}: {group[name]!r}.")
+    params = [param for param in group["params"] if param.grad is not None and param.numel()]
+    for param in params:
+        if param.is_complex() or param.grad.is_sparse:
+            raise RuntimeError(
+                f"Muon does not support {'sparse gradients' if param.grad.is_sparse else 'complex parameters'}"
+            )
+        if param.ndim != 2 or param.grad.shape != param.shape:
+            raise ValueError(
+                f"Muon only supports 2D parameters, with gradients of their shape, not {tuple(param.shape)}."
+            )
+        for tensor in (param, param.grad):
+            tensors.require_memory(sharding.local(tensor), "a parameter or gradient of Muon")
+    return params
+
+
+def _batches(params: list[Tensor]) -> Iterator[list[Tensor]]:
+    alike: defaultdict[Any, list[Tensor]] = defaultdict(list)
+    for param in params:
+        alike[param.shape, param.dtype, param.device].append(param)
+    for (shape, _, device), same in alike.items():
+        count = max(_BATCH_ELEMENTS.get(device.type, _LARGEST_BATCH) // shape.numel(), 1)
+        yield from (same[first : first + count] for first in range(0, len(same), count))
+
+
+def _stacked(parts: Sequence[Any]) -> Tensor:
+    return torch.stack([sharding.whole(part) for part in parts])
+
+
+def _unstacked(batch: Tensor, params: Sequence[Tensor]) -> list[Tensor]:
+    return [sharding.shard_like(part, param) for part, param in zip(batch, params, strict=True)]
+
+
+def muon_with_adamw(
+    model: nn.Module,
+    lr: float = 1e-3,
+    weight_decay: float = 0.1,
+    *,
+    for_adamw: Collection[str] = (),
+    adamw_lr: float | None = None,
+    betas: tuple[float, float] = (0.9, 0.95),
+    **settings: Any,
+) -> Muon:
+    """One optimizer: Muon for the model's hidden matrices, and AdamW for the rest.
+
+    AdamW takes embeddings, the output layer (the model's `get_output_embeddings()`, or else its last
+    `nn.Linear`), whatever is not a matrix, and the names or shell patterns in `for_adamw`. Muon's steps are
+    sized like AdamW's, so one rate serves both. `settings` go to `Muon`.
+    """
+    linears = [part for part in model.modules() if isinstance(part, nn.Linear)]
+    head = getattr(model, "get_output_embeddings", lambda: None)() or (linears[-1] if linears else None)
+    edges = [
+        part for part in model.modules() if part is head or isinstance(part, nn.Embedding | nn.EmbeddingBag)
+    ]
+    excluded = {id(param) for part in edges for param in part.parameters()} | matching(
+        model, for_adamw, "for_adamw"
+    )
+    decayed, undecayed = decay_groups(model, weight_decay)
+    hidden = [param for param in decayed["params"] if param.ndim == 2 and id(param) not in excluded]
+    if not hidden:
+        raise ValueError("The model has no hidden matrix for Muon. Use AdamW.")
+    optimizer = Muon(hidden, lr, weight_decay, **{"adjust_lr_fn": "match_rms_adamw", **settings})
+    taken = set(map(id, hidden))
+    decayed["params"] = [param for param in decayed["params"] if id(param) not in taken]
+    for group in (decayed, undecayed):
+        if group["params"]:
+            rate = lr if adamw_lr is None else adamw_lr
+            optimizer.add_param_group({**group, "use_muon": False, "lr": rate, "betas": betas, "eps": 1e-8})
+    return optimizer

@@ -1,0 +1,58 @@
+"""Compile kernels with no card, and print what their PTX holds. Run in a process without the interpreter."""
+
+import json
+import re
+import sys
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from thalweg.kernels.gpu import WARPS, load_kernels
+from thalweg.plan.passes import make_plan
+from thalweg.plan.storage import BYTES, Storage
+from thalweg.plan.trace import trace
+from thalweg.plan.triton_source import BLOCK, TABLES, print_pass
+from thalweg.rules import RULES
+
+EXTRAS = {"max_grad_norm": 1.0, "ema_decay": 0.9}
+CASES = [(name, {}, (dtype,) * 3) for name in RULES for dtype in ("float32", "float64")] + [
+    ("adamw", EXTRAS, ("bfloat16", "bfloat16", "bfloat16")),
+    ("adamw", {}, ("float16", "float32", "bfloat16")),
+    ("lamb", EXTRAS, ("float32", "float32", "int8")),
+    ("adamw", {}, ("bfloat16", "bfloat16", "int8")),
+]
+
+
+def wide_accesses(ptx, direction):
+    return len(re.findall(rf"{direction}\.global\S*\.(?:v4\.[bf]32|v2\.[bf]64)", ptx))
+
+
+def report(capability):
+    for name, options, formats in CASES:
+        plan = make_plan(trace(RULES[name], options), Storage(*formats, "float32"))
+        for index, sweep in enumerate(plan.passes):
+            for role, kernel in load_kernels(print_pass(plan, index)).items():
+                aligned = {(number,): [["tt.divisibility", 16]] for number in range(len(TABLES))}
+                source = ASTSource(kernel, {table: f"*{of}" for table, of in TABLES.items()}, attrs=aligned)
+                target = GPUTarget("cuda", capability, 32)
+                ptx = triton.compile(source, target, {"num_warps": WARPS[role]}).asm["ptx"]
+
+                def needed(slots, plan=plan, role=role):
+                    each = BLOCK // (32 * WARPS[role])
+                    return (
+                        sum(each * BYTES[plan.formats[slot]] // 16 for slot in slots)
+                        if role == "sweep"
+                        else 0
+                    )
+
+                yield {
+                    "case": f"{name} {formats} pass {index} {role}",
+                    "loads": [wide_accesses(ptx, "ld"), needed(node.label for node in sweep.loads)],
+                    "stores": [wide_accesses(ptx, "st"), needed(sweep.stores)],
+                    "atomics": len(re.findall(r"\b(atom|red)\.", ptx)),
+                }
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(report(int(sys.argv[1])))))
