@@ -27,7 +27,7 @@ def _compile(source: str) -> tuple[Any, Any]:
     exec(source, namespace)
     signature = numba.void(numba.types.CPointer(numba.int64))
     build = numba.cfunc(signature, error_model="numpy", fastmath={"contract"})
-    return build(namespace["prepare"]), build(namespace["sweep"])
+    return build(namespace["prepare"]) if "prepare" in namespace else None, build(namespace["sweep"])
 
 
 class CpuLaunch:
@@ -58,7 +58,7 @@ class CpuLaunch:
 
         self._kernels = [_compile(print_pass(plan, index)) for index in range(len(plan.passes))]
         self._calls = [
-            (_as_call(prepare), _as_call(sweep), sweep.address, plan.totals_of(index))
+            (prepare and _as_call(prepare), _as_call(sweep), sweep.address, plan.totals_of(index))
             for index, (prepare, sweep) in enumerate(self._kernels)
         ]
 
@@ -90,7 +90,8 @@ class CpuLaunch:
         count = 1 if team is None else min(team.size(), self._useful_threads)
         if count != self._threads:
             self._share(count, team)
-        prepare(self._context_address)
+        if prepare:
+            prepare(self._context_address)
         if team is None or count == 1:
             sweep(self._context_address)
         else:

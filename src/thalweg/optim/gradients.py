@@ -57,8 +57,8 @@ class Gradients:
             addresses = list(map(tensors.address, dense))
         else:
             addresses = list(map(_address_or_absent, gradients[: self._dense]))
-            if not any(map(is_not, gradients, found)):
-                self._snapshot = tensors.snapshot(dense, may_move=True)
+            if not any(map(is_not, gradients, found)) and tensors.can_vouch_for(dense):
+                self._snapshot = tensors.Snapshot(dense)
 
         if addresses != self._clear_addresses:
             overlapping = self._written.touched_by(addresses, self._lengths)

@@ -18,34 +18,41 @@ _params_of = itemgetter("params")
 
 
 class Held:
-    """The tensors that a step writes, as one list: the members' weights, their saved state, then the rest."""
+    """The tensors that a step writes, as one list: weights, buffers, saved scalars, then unsaved ones."""
 
     def __init__(self, members: list[Member], state: dict[Member, FittedState]) -> None:
         self._members = members
         self._weights = [member.param for member in members]
         self._sharded = any(map(sharding.is_sharded, self._weights))
         slots = [(member, slot) for member in members for slot in state[member].tensors]
-        self._saved = [(member, slot) for member, slot in slots if slot in state[member].keys]
-        unsaved = [(member, slot) for member, slot in slots if slot not in state[member].keys]
+        scalars = [(member, slot) for member, slot in slots if slot in member.plan.passes[-1].scalars]
+        buffers = [(member, slot) for member, slot in slots if slot not in member.plan.passes[-1].scalars]
+        unsaved = [(member, slot) for member, slot in scalars if slot not in state[member].keys]
+        self._saved = [(member, slot) for member, slot in buffers + scalars if slot in state[member].keys]
         self._keys = [state[member].keys[slot] for member, slot in self._saved]
         self._unsaved = [state[member].tensors[slot] for member, slot in unsaved]
-        for place, (member, slot) in enumerate(
-            [*((each, WEIGHTS) for each in members), *self._saved, *unsaved]
-        ):
+        self._scalar_count = len(scalars)
+        weights = [(member, WEIGHTS) for member in members]
+        for place, (member, slot) in enumerate(weights + self._saved + unsaved):
             member.places[slot] = place
 
     def remember(self, groups: Sequence[Group], state: OptimizerState) -> None:
         """Take the optimizer as it is now for the one that the launches fit."""
-        self._params = list(chain.from_iterable(map(_params_of, groups)))
         self._group_sizes = list(map(len, map(_params_of, groups)))
-        self._owners = list(state)
-        entry_of = {id(owner): number for number, owner in enumerate(self._owners)}
-        self._entries = [entry_of[id(member.param)] for member, _ in self._saved]
-        self._snapshot = tensors.snapshot(self.local(self._read(state)), may_move=False)
+        self._params_and_owners = [*chain.from_iterable(map(_params_of, groups)), *state]
+        self._owner_count = len(state)
+        entry_of = {id(owner): number for number, owner in enumerate(state)}
+        # The two extra indices make the result a tuple however few entries there are.
+        numbers = [entry_of[id(member.param)] for member, _ in self._saved]
+        self._pick_entries = itemgetter(*numbers, 0, 0) if numbers else tuple
+        held = self.local(self._read(state))
+        self._snapshot = (
+            tensors.FixedSnapshot(held, self._scalar_count) if tensors.can_vouch_for(held) else None
+        )
 
     def _read(self, state: OptimizerState) -> list[Tensor]:
         # Entries are found by their order, because hashing a tensor calls into Python.
-        entries = map(list(state.values()).__getitem__, self._entries)
+        entries = self._pick_entries(list(state.values()))
         return [*self._weights, *map(getitem, entries, self._keys), *self._unsaved]
 
     def local(self, held: list[Tensor]) -> list[Tensor]:
@@ -57,9 +64,8 @@ class Held:
         if (
             self._snapshot is None
             or list(map(len, lists)) != self._group_sizes
-            or any(map(is_not, chain.from_iterable(lists), self._params))
-            or len(state) != len(self._owners)
-            or any(map(is_not, state, self._owners))
+            or len(state) != self._owner_count
+            or any(map(is_not, chain(*lists, state), self._params_and_owners))
         ):
             return None
         try:
@@ -75,4 +81,6 @@ class Held:
                 each for each, gradient in zip(self._members, gradients, strict=True) if gradient is not None
             )
             held = [held[place] for member in stepped for place in member.places.values()]
+        else:
+            held = held[: len(held) - self._scalar_count]
         torch._C._increment_version([*held, *self.local(held)] if self._sharded else held)

@@ -1,7 +1,9 @@
 """What must be true of a tensor before a kernel may be given its address."""
 
 from collections.abc import Sequence
+from operator import call
 from typing import Any
+from weakref import ref
 
 import torch
 from torch import Tensor, UntypedStorage
@@ -82,29 +84,48 @@ def require_memory(tensor: Tensor, what: str) -> None:
 
 
 class Snapshot:
-    """Tells quickly that tensors are in every way but their values like ones that passed the full checks.
+    """Tells quickly that tensors are, in every way but values and addresses, like some that were checked.
 
     It holds no tensor, so memory that the user lets go of is freed at once.
     """
 
-    def __init__(self, tensors: Sequence[Tensor], may_move: bool) -> None:
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
         # torch.compile's guard compares type, dtype, device, dispatch keys, shape and strides in C++.
         self._same_kind = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-        self._count = len(tensors)
-        self._place = _offset if may_move else address
-        self._places = list(map(self._place, tensors))
         self._storage_bytes = list(map(_bytes, map(_storage, tensors)))
+        self._offsets = list(map(_offset, tensors))
 
     def matches(self, tensors: Sequence[Any]) -> bool:
         return (
-            len(tensors) == self._count
-            and self._same_kind(*tensors)
-            and list(map(self._place, tensors)) == self._places
+            self._same_kind(*tensors)
+            and list(map(_offset, tensors)) == self._offsets
             and list(map(_bytes, map(_storage, tensors))) == self._storage_bytes
         )
 
 
-def snapshot(tensors: Sequence[Any], may_move: bool) -> Snapshot | None:
-    """None for tensors that cannot be vouched for, and so need the full checks on every step."""
-    usable = all(tensor is not None and is_plain(tensor) for tensor in tensors)
-    return Snapshot(tensors, may_move) if usable else None
+class FixedSnapshot(Snapshot):
+    """For tensors that must also stay where they are. The last `scalar_count` hold one number each."""
+
+    def __init__(self, tensors: Sequence[Tensor], scalar_count: int) -> None:
+        self._large = slice(len(tensors) - scalar_count)
+        super().__init__(tensors[self._large])
+        self._addresses = list(map(address, tensors))
+        self._storages = [ref(_storage(tensor)) for tensor in tensors[self._large]]
+        # While these few bytes are held, no other tensor can come to have their addresses.
+        self._scalar_storages = list(map(_storage, tensors[self._large.stop :]))
+
+    def matches(self, tensors: Sequence[Any]) -> bool:
+        try:
+            return (
+                self._same_kind(*tensors[self._large])
+                and list(map(address, tensors)) == self._addresses
+                and list(map(_bytes, map(call, self._storages))) == self._storage_bytes
+            )
+        except (TypeError, RuntimeError):
+            # A storage is gone, or a scalar has become a number or a tensor without memory.
+            return False
+
+
+def can_vouch_for(tensors: Sequence[Any]) -> bool:
+    """False for tensors that need the full checks on every step."""
+    return all(tensor is not None and is_plain(tensor) for tensor in tensors)

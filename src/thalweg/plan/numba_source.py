@@ -49,6 +49,9 @@ _TEMPLATES = {
     "to_integer": "{0}",
 }
 
+# A counter of its own stays 32 bits wide in the vectorised loop, which the index does not.
+_NEXT_POSITION = "position = int32(position + 1)"
+
 
 def spell(node: Node, operands: list[str], real: Format) -> str:
     """Every literal and integer result is cast, or Numba would widen the arithmetic to 64 bits."""
@@ -59,7 +62,8 @@ def spell(node: Node, operands: list[str], real: Format) -> str:
 
 
 def print_pass(plan: Plan, index: int) -> str:
-    return _prepare(plan, index) + _sweep(plan, index)
+    """A module that defines the functions that this pass needs."""
+    return (_prepare(plan, index) if plan.passes[index].row_nodes else "") + _sweep(plan, index)
 
 
 def _table(name: str, entry: Context, of: str) -> str:
@@ -121,7 +125,7 @@ def _sweep(plan: Plan, index: int) -> str:
 
     casts = {"real": real, "integer": "int32", "flag": "bool"}
     given = {node: f"{casts[node.kind]}({array[node.label]}[i])" for node in sweep.loads}
-    given[POSITION] = "int32(origin + i)"
+    given[POSITION] = "position"
     for column, node in enumerate(sweep.coefficients):
         given[node] = f"{casts[node.kind]}(coefficients[row * {plan.coefficient_count} + {column}])"
 
@@ -143,7 +147,7 @@ def _sweep(plan: Plan, index: int) -> str:
     else:
         body = names.assign((node for node in sweep.element_nodes if node.per_element), given)
         body += [f"{array[slot]}[i] = {names[node]}" for slot, node in sweep.stores.items()]
-        loops = ["for i in range(length):", block(body + adding, 1)]
+        loops = ["for i in range(length):", block([*body, *adding, _NEXT_POSITION], 1)]
     after = [
         f"partials[chunk * {len(plan.totals)} + {plan.totals.index(total)}] = {name}"
         for name, total in sums.items()
@@ -164,7 +168,7 @@ def sweep(context):
             row = chunks[4 * chunk]
 {block([f"{name} = {real}(0)" for name in sums], 3)}
             if not ({_idle(plan, index)}):
-                origin = origins[row] + chunks[4 * chunk + 1]
+                position = int32(origins[row] + chunks[4 * chunk + 1])
 {block(before, 4)}
                 length = chunks[4 * chunk + 3]
 {block(loops, 4)}
@@ -200,7 +204,8 @@ def _loops_over_blocks(
     finding += [f"{array[slot]}[i] = {names[node]}" for slot, node in plain.items()]
     finding += [f"{place} = {names[node]}" for node, place in kept.items()]
     finding += [f"{names[peak]} = max({names[peak]}, {names[peak.args[0]]})" for peak in peaks]
-    coding = names.assign(second, given | kept)
+    finding.append(_NEXT_POSITION)
+    coding = [*names.assign(second, given | kept), _NEXT_POSITION]
     coding += [f"{array[slot]}[i] = {names[sweep.stores[slot]]}" for slot in sweep.scales]
     one_block = [
         f"count = min(length - number * {SCALE_BLOCK}, {SCALE_BLOCK})",
@@ -208,7 +213,7 @@ def _loops_over_blocks(
         *(f"{names[peak]} = int32(0)" for peak in peaks),
         *each_element,
         block(finding, 1),
-        *([*each_element, block(coding, 1)] if peaks else []),
+        *(["position = int32(position - count)", *each_element, block(coding, 1)] if peaks else []),
         *(f"{array[scales_of(slot)]}[number] = {names[peak]}" for slot, peak in sweep.scales.items()),
     ]
     return [

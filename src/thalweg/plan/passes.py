@@ -202,11 +202,10 @@ def _with_storage(sweep: Pass, formats: dict[str, Format], noises: dict[str, Nod
     stores, scales = {}, {}
     for name, node in sweep.stores.items():
         value = substitute(node, loads)
-        if name != WEIGHTS:
-            value = codec.without_subnormals(value, formats[name])
         if codec.BYTES[formats[name]] == 1:
             stores[name], scales[name] = codec.store_in_blocks(value, formats[name], noises[name])
         else:
+            value = value if name == WEIGHTS else codec.without_subnormals(value, formats[name])
             stores[name] = codec.store(value, formats[name], noises.get(name))
     terms = {total: substitute(term, loads) for total, term in sweep.terms.items()}
     return Pass(stores, terms, sweep.scalars, scales)

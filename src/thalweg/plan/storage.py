@@ -71,7 +71,9 @@ def load(slot: str, stored_as: Format) -> Node:
         code = apply("to_real", bits if is_signed else _op("add", bits, 128))
         root = apply("multiply", code, real(1 / 127 if is_signed else 1 / 255))
         share = apply("multiply", root, apply("abs", root)) if is_signed else _squared(_squared(root))
-        return apply("multiply", share, apply("from_bits", leaf("load_scale", slot)))
+        scale = apply("from_bits", leaf("load_scale", slot))
+        # A block that has decayed this far would soon hold subnormal numbers, which are slow.
+        return apply("multiply", share, apply("where", apply("less", scale, real(2.0**-100)), real(0), scale))
     if stored_as == "bfloat16":
         return apply("from_bits", _op("shift_left", bits, 16))
     size = _op("and", bits, 0x7FFF)
@@ -87,14 +89,16 @@ def store(value: Node, stored_as: Format, noise: Node | None) -> Node:
     if BYTES[stored_as] > 2:
         return value
     bits = apply("to_bits", value)
-    is_nan = apply("not_equal", value, value)  # Rounding could carry a NaN's bits over into zero.
+    is_nan = apply("not_equal", value, value)
     if stored_as == "bfloat16":
-        return apply("where", is_nan, integer(0x7FC0), _round_off(bits, 16, noise))
+        # Rounding could carry a NaN's bits over into zero.
+        return _op("shift_right", apply("where", is_nan, bits, _nudged(bits, 16, noise)), 16)
     size = apply("abs", value)
     is_subnormal = apply("less", size, real(_HALF_NORMAL))
     subnormal = apply("multiply", apply("where", is_subnormal, size, real(0)), real(2.0**37))
     normal = _op("subtract", _op("and", bits, 0x7FFFFFFF), _REBIAS)
-    rounded = _round_off(apply("where", is_subnormal, apply("to_integer", subnormal), normal), 13, noise)
+    fixed_point = apply("where", is_subnormal, apply("to_integer", subnormal), normal)
+    rounded = _op("shift_right", _nudged(fixed_point, 13, noise), 13)
     unsigned = apply("where", _op("less", rounded, 0x7C00), rounded, integer(0x7C00))
     signed = _op("or", unsigned, _op("and", _op("shift_right", bits, 16), 0x8000))
     return apply("where", is_nan, integer(0x7E00), signed)
@@ -105,17 +109,20 @@ def store_in_blocks(value: Node, stored_as: Format, noise: Node | None) -> tuple
     # Integers order as sizes do, and their maximum vectorises. A NaN must not take its neighbours with it.
     size = _op("and", apply("to_bits", value), 0x7FFFFFFF)
     peak = apply("block_max", apply("where", _op("less", size, 0x7F800000), size, integer(0)))
-    share = apply("multiply", value, apply("divide", real(1), apply("from_bits", peak)))
-    root, top = apply("sqrt", apply("abs", share)), 127
+    scale, top = apply("from_bits", peak), 127
     if stored_as == "int8_squares":
-        root, top = apply("sqrt", root), 255
-    nudge = real(0.5) if noise is None else apply("multiply", apply("to_real", noise), real(2.0**-16))
+        # Roots are the slow part, and a rule has usually taken this one already.
+        value, scale, top = apply("sqrt", value), apply("sqrt", scale), 255
+    share = apply("multiply", value, apply("divide", real(1), scale))
+    root = apply("sqrt", apply("abs", share))
+    root = apply("where", apply("less", root, real(1)), root, real(1))
     # The margin gives the largest value the top code whatever the rounding, so it is stored exactly.
-    level = apply("add", apply("multiply", root, real(top * (1 + 2.0**-22))), nudge)
-    code = apply("to_integer", apply("where", apply("less", level, real(top)), level, real(top)))
+    fixed_point = apply("to_integer", apply("multiply", root, real(top * 2**16 + 4)))
+    code = _op("shift_right", _nudged(fixed_point, 16, noise), 16)
+    code = apply("where", _op("less", code, top), code, integer(top))
     if stored_as == "int8_squares":
-        # A second moment of zero beside a first moment that is not would give an enormous step.
-        return _op("subtract", apply("where", _op("less", code, 1), integer(1), code), 128), peak
+        # Below code 4, one code is many times the next, and rounding down would give a far too long step.
+        return _op("subtract", apply("where", _op("less", code, 4), integer(4), code), 128), peak
     return apply("where", apply("less", share, real(0)), apply("negate", code), code), peak
 
 
@@ -131,13 +138,14 @@ def noise(step: Node, stream: int) -> Node:
     return _high_bits(_op("multiply", mixed, pow(0x9E3779B1, stream, 2**32)) if stream else mixed, 16)
 
 
-def _round_off(bits: Node, dropped: int, noise: Node | None) -> Node:
+def _nudged(bits: Node, dropped: int, noise: Node | None) -> Node:
+    """`bits`, raised so that dropping the low ones rounds."""
     if noise is None:
         ties_to_even = _op("and", _op("shift_right", bits, dropped), 1)
         nudge = _op("add", ties_to_even, 2 ** (dropped - 1) - 1)
     else:
         nudge = noise if dropped == 16 else _op("shift_right", noise, 16 - dropped)
-    return _op("shift_right", _op("add", bits, nudge), dropped)
+    return _op("add", bits, nudge)
 
 
 def _squared(x: Node) -> Node:
@@ -145,10 +153,9 @@ def _squared(x: Node) -> Node:
 
 
 def _hash(x: Node) -> Node:
-    """Two rounds of xor-shift and multiply, with the constants of Wellons's lowbias32."""
-    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
-        x = _op("multiply", _op("xor", x, _high_bits(x, 32 - shift)), factor)
-    return x
+    """Multiply, xor-shift, multiply, with the constants of Wellons's lowbias32. The high bits are the best."""
+    x = _op("multiply", x, 0x7FEB352D)
+    return _op("multiply", _op("xor", x, _high_bits(x, 17)), 0x846CA68B)
 
 
 def _high_bits(x: Node, count: int) -> Node:

@@ -19,7 +19,7 @@ def update_moments(g: Value, s: State, beta1: Value, beta2: Value) -> None:
 def corrected_direction(m: Value, v: Value, t: Value, betas: Value, eps: Value) -> Value:
     """Adam's ratio of the two moments, each corrected for having started at zero."""
     beta1, beta2 = betas
-    return (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps)
+    return (m / (1 - beta1**t)) / (sqrt(v) / sqrt(1 - beta2**t) + eps)
 
 
 @rule(**MOMENTS, v_max=Buffer())
