@@ -25,9 +25,8 @@ from thalweg.optim.settings import Group, Settings
 from thalweg.rules.around import averaged, clipped
 from thalweg.rules.decay import shrunk
 
-# Larger batches of matrices leave the CPU's cache, and only cost memory on a GPU.
-_BATCH_ELEMENTS = {"cpu": 2**20}
-_LARGEST_BATCH = 2**26
+# For the CPU and for other devices: the largest matrix that gains from a batch, and the largest batch.
+_CPU_LIMITS, _DEVICE_LIMITS = (2**16, 2**19), (2**24, 2**26)
 
 # Only its first pass ever runs: the one that sums the squared gradient.
 _MEASURING = Recipe("Muon", rules.sgd, counts_steps=False)
@@ -92,18 +91,19 @@ class Muon(Fused, torch.optim.Muon):
         real = torch.promote_types(params[0].dtype, torch.float32)
         gradients = _stacked([param.grad for param in params]).to(real)
         if group.get("max_grad_norm") is not None:
-            gradients *= call_on_tensors(
-                clipped, gradients.new_ones(()), squared_norm, group["max_grad_norm"]
-            )
-        # A norm on a GPU cannot be tested without waiting, so a skipped step is one of length zero.
-        proceed = (squared_norm < math.inf).to(gradients.device) if isinstance(squared_norm, Tensor) else True
-        if proceed is not True:
+            one = gradients.new_ones(())
+            gradients = gradients * call_on_tensors(clipped, one, squared_norm, group["max_grad_norm"])
+        # A norm on a GPU cannot be tested without waiting, so there a skipped step is one of length zero.
+        proceed: Any = 1
+        if isinstance(squared_norm, Tensor):
+            proceed = (squared_norm < math.inf).to(gradients.device)
             gradients = torch.where(proceed, gradients, 0)
         momentum = _stacked(buffers).to(real).lerp_(gradients, proceed * (1 - group["momentum"]))
-        torch._foreach_copy_(buffers, _unstacked(momentum, params))
-
-        direction = gradients.lerp_(momentum, group["momentum"]) if group["nesterov"] else momentum
+        if momentum is not buffers[0]:
+            torch._foreach_copy_(buffers, _unstacked(momentum, params))
+        direction = gradients.lerp(momentum, group["momentum"]) if group["nesterov"] else momentum
         direction = orthogonalized(direction, group["ns_coefficients"], group["ns_steps"], group["eps"])
+
         lr = proceed * group["lr"]
         steps = direction.to(real).mul_(-lr * _shape_factor(params[0], group["adjust_lr_fn"]))
         kept = shrunk(1, lr, group["weight_decay"])
@@ -113,12 +113,14 @@ class Muon(Fused, torch.optim.Muon):
             if group.get("ema_decay") is not None and "ema" not in entry:
                 entry["ema"] = param.detach().to(real, copy=True)
             if param.itemsize == 2 and group.get("stochastic_rounding", True):
-                entry["step"] = (
-                    entry.get("step", torch.zeros((), device="cpu")).to(sharding.local(param).device)
-                    + proceed
+                weights = sharding.local(param)
+                entry["step"] = torch.as_tensor(entry.get("step", 0.0), device=weights.device) + proceed
+                round_into(
+                    weights,
+                    sharding.local(step + kept * param.to(real)),
+                    entry["step"],
+                    sharding.origin(param),
                 )
-                new = sharding.local(step.add_(param.to(real) * kept))
-                round_into(sharding.local(param), new, entry["step"], sharding.origin(param))
                 torch.autograd.graph.increment_version(param)
             elif isinstance(kept, Tensor):
                 param.copy_(step.addcmul_(param, kept))
@@ -133,16 +135,18 @@ Muon.torch_class = torch.optim.Muon
 
 
 def orthogonalized(matrices: Tensor, coefficients: Sequence[float], steps: int, eps: float) -> Tensor:
-    """Each of a batch of matrices with its singular values moved close to 1, in bfloat16."""
+    """A matrix, or each of a batch, with its singular values moved close to 1, in bfloat16."""
     a, b, c = coefficients
-    is_tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.bfloat16()
-    x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=eps)
-    x = x.mT.contiguous() if is_tall else x
+    add_product = torch.addmm if matrices.ndim == 2 else torch.baddbmm
+    x = matrices.to(torch.bfloat16, copy=True)
+    x /= torch.linalg.vector_norm(x, dim=(-2, -1), keepdim=True).clamp(min=eps)
     for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.mT if is_tall else x
+        # The smaller Gram matrix serves. Multiplying from its side spares a tall matrix two transposes.
+        is_tall = x.shape[-2] > x.shape[-1]
+        gram = x.mT @ x if is_tall else x @ x.mT
+        factor = add_product(gram, gram, gram, beta=b, alpha=c)
+        x = add_product(x, *((x, factor) if is_tall else (factor, x)), beta=a)
+    return x
 
 
 def _shape_factor(param: Tensor, adjust_lr_fn: str | None) -> float:
@@ -170,7 +174,7 @@ def _checked(group: Group) -> list[Tensor]:
             )
         if param.ndim != 2 or param.grad.shape != param.shape:
             raise ValueError(
-                f"Muon only supports 2D parameters, with gradients of their shape, not {tuple(param.shape)}."
+                f"Muon only supports 2D parameters with gradients of their shape, not {tuple(param.shape)}."
             )
         for tensor in (param, param.grad):
             tensors.require_memory(sharding.local(tensor), "a parameter or gradient of Muon")
@@ -182,16 +186,20 @@ def _batches(params: list[Tensor]) -> Iterator[list[Tensor]]:
     for param in params:
         alike[param.shape, param.dtype, param.device].append(param)
     for (shape, _, device), same in alike.items():
-        count = max(_BATCH_ELEMENTS.get(device.type, _LARGEST_BATCH) // shape.numel(), 1)
+        largest_matrix, largest_batch = _CPU_LIMITS if device.type == "cpu" else _DEVICE_LIMITS
+        count = largest_batch // shape.numel() if shape.numel() <= largest_matrix else 1
         yield from (same[first : first + count] for first in range(0, len(same), count))
 
 
 def _stacked(parts: Sequence[Any]) -> Tensor:
-    return torch.stack([sharding.whole(part) for part in parts])
+    """A lone matrix stays as it is, uncopied."""
+    wholes: list[Tensor] = [sharding.whole(part) for part in parts]
+    return wholes[0] if len(wholes) == 1 else torch.stack(wholes)
 
 
 def _unstacked(batch: Tensor, params: Sequence[Tensor]) -> list[Tensor]:
-    return [sharding.shard_like(part, param) for part, param in zip(batch, params, strict=True)]
+    parts = [batch] if len(params) == 1 else batch.unbind()
+    return [sharding.shard_like(part, param) for part, param in zip(parts, params, strict=True)]
 
 
 def muon_with_adamw(

@@ -86,7 +86,7 @@ def descend(
             return point, count, _limit(limits, count, objective, method)
         if type(outcome) is Point:
             previous, point = point, outcome
-            if needs_gradient:
+            if needs_gradient and not method.needs_gradient:
                 point = objective.complete(point)
             if count % 8 == 7:
                 reason = _runaway(point, tolerance)

@@ -78,6 +78,7 @@ class DenseProbe:
             self._scale,
             spectrum.error,
             rounding,
+            error > 100 * objective.precision,
             self._flags,
         )
 
@@ -195,6 +196,7 @@ def _classify(
     scale: Array,
     error: float,
     rounding: float,
+    is_differenced: bool,
     flags: Mask,
 ) -> bool:
     """Flag the directions that are firm, those unexplored, and the idle variables. True if all is well."""
@@ -204,7 +206,7 @@ def _classify(
         # Curvature counts only if it lifts the value above rounding within a hundredth of the scale.
         firm = curvatures[k] > error and curvatures[k] > 1e6 * rounding * length**2
         # With no slope at all, the run may have sat on an inflection, which differences show as curved.
-        unexplored = abs(coefficients[k]) * length < 1e-30
+        unexplored = (is_differenced or not firm) and abs(coefficients[k]) * length < 1e-30
         idle = not abs(hessian[k, k]) * scale[k] ** 2 > 1e6 * rounding
         flags[0, k], flags[1, k], flags[2, k] = firm, unexplored, idle
         is_beyond_doubt &= firm and not unexplored and not idle
