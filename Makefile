@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test format
+.PHONY: demo test format performance
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/digits.py
+	$(BIN)/thalweg compare valley --out valley.html
 
 test: $(VENV)/test.installed
 	$(BIN)/ruff check .
@@ -17,6 +18,10 @@ test: $(VENV)/test.installed
 format: $(VENV)/test.installed
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+performance: $(VENV)/benchmarks.installed
+	$(BIN)/python -m pip install --quiet --no-deps adelie
+	$(BIN)/python -m benchmarks.report docs/performance.md $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

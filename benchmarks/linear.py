@@ -21,6 +21,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.linear_cases import CASES, OURS
+from benchmarks.markdown import print_table
 
 GOAL = 1e-6
 """For the gap, and for the objective's excess over its minimum, as a share of the objective at zero."""
@@ -75,12 +76,6 @@ def duration(seconds):
     return f"{float(f'{1000 * seconds:.3g}'):,g} ms"
 
 
-def table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(cells) + " |")
-    print(flush=True)
-
-
 def speed(cases, options):
     rows = {"gap": [], "objective": [], "epoch": []}
     for case in cases:
@@ -104,7 +99,7 @@ def speed(cases, options):
         ("epoch", "One shuffled epoch", "Objective after it: ours, the peer's"),
     ]:
         if rows[goal]:
-            table([title, OURS, "Fastest peer", "Speed-up", "Target", last], rows[goal])
+            print_table([title, OURS, "Fastest peer", "Speed-up", "Target", last], rows[goal])
 
 
 def footprint(contest, repeats):
@@ -129,7 +124,7 @@ def growth(cases, options):
             footprint(case.build(options.data, scale), min(options.repeats, 3)) for scale in (1, 10)
         )
         rows.append([case.title, duration(short), duration(long), f"{long / short:.1f}x", small, large])
-    table(["Ten times the data", "Time", "At ten times", "Growth", "Peak memory", "At ten times"], rows)
+    print_table(["Ten times the data", "Time", "At ten times", "Growth", "Peak memory", "At ten times"], rows)
 
 
 FIRST_FIT = """
@@ -156,7 +151,7 @@ def first_fit(_, options):
         # The first process fills the cache.
         runs = [subprocess.check_output(command).split() for _ in range(1 + min(options.repeats, 3))][1:]
         rows.append([model, *map(duration, np.median(np.array(runs, float), axis=0))])
-    table(["In a new process", "Imports", "First fit"], rows)
+    print_table(["In a new process", "Imports", "First fit"], rows)
 
 
 PARTS = {"speed": speed, "growth": growth, "first-fit": first_fit}

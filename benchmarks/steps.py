@@ -183,7 +183,7 @@ FEATURES = {
 
 
 def features(device):
-    """Against clip_grad_norm_, torch's fused step and a foreach average. torch's state is as wide as its weights."""
+    """Against clip_grad_norm_, torch's fused step with its usual state, and a foreach average."""
     rows = []
     for label, (name, dtype, extras) in FEATURES.items():
         found = []

@@ -1,5 +1,6 @@
 """Tune every method, then run each at its best rate."""
 
+from bisect import insort
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -100,5 +101,5 @@ class Race:
             siblings = [Job(method, lr, seed) for seed in seeds]
             if all(waiting.get(job) for job in siblings):
                 trial = Trial([waiting[job].pop() for job in siblings], self.problem.noisy)
-                table[method] = sorted([*table[method], trial], key=lambda each: each.lr or 0.0)
+                insort(table[method], trial, key=lambda each: each.lr or 0.0)
             on_run()

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg import __version__
-from thalweg.lab.explaining import reasons
 from thalweg.lab.problems.functions import StartedProblem
 from thalweg.lab.racing import BOTTOMLESS_LR
 from thalweg.lab.results import Result
@@ -101,6 +100,9 @@ def notes(comparison: "Comparison") -> list[str]:
     if edge := [each.name for each in results if each.is_at_edge and not standard.is_bottomless]:
         said.append(f"The best rate of {_listed(edge)} is the last one tried. More trials may improve it.")
     said += [caveat for result in results for caveat in _caveats(comparison, result)]
+    # Diagnosis brings SciPy and Numba, which take longer to load than a whole sweep takes to run.
+    from thalweg.lab.explaining import reasons
+
     return said + reasons(comparison)
 
 

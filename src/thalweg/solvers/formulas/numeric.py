@@ -51,7 +51,7 @@ def compile_terms(results: Sequence[Term], shape: tuple[int, ...], formula: Term
         if x.ndim == 1:
             outside, values = run(x)
             return np.full(shape, np.nan) if outside else np.array(values).reshape(shape)
-        outside, values = run(np.moveaxis(x, -1, 0))
+        outside, values = run(x.transpose(-1, *range(x.ndim - 1)))
         table = np.empty((*x.shape[:-1], len(values)))
         for column, value in enumerate(values):
             table[..., column] = value
