@@ -123,3 +123,11 @@ def test_a_long_average_of_constant_weights_does_not_drift():
     for _ in range(2000):
         optimizer.step()
     assert torch.equal(optimizer.state[param]["ema"], param)
+
+
+def test_a_new_group_takes_the_limit_that_was_loaded():
+    params = random_params()
+    optimizer = optim.SGD(params[:1])
+    optimizer.load_state_dict(optim.SGD(params[:1], max_grad_norm=2.0).state_dict())
+    optimizer.add_param_group({"params": params[1:]})
+    assert optimizer.param_groups[1]["max_grad_norm"] == 2.0

@@ -152,7 +152,8 @@ with warnings.catch_warnings(record=True, action="always") as caught:
         for param in params:
             param.grad = torch.ones_like(param)
         optimizer.step()
-print(sum("cannot run Triton" in str(each.message) for each in caught), optimizer.backends, params[0].tolist())
+count = sum("cannot run Triton" in str(each.message) for each in caught)
+print(count, optimizer.backends, params[0].tolist())
 """
 
 

@@ -121,7 +121,7 @@ def _matches(rule: Rule, options: dict[str, Any], dtype: str, run: Callable[[Any
         if not (np.abs(found - expected) <= allowed).all():
             return (
                 f"after {_STEPS} steps they differ by {np.abs(found - expected).max():.3g}. A rule is traced "
-                "once, so it must keep all that changes in `s`, and not in Python variables or random numbers."
+                "once, so it must keep all that changes in `s`, and use no random numbers."
             )
     return None
 

@@ -59,6 +59,8 @@ class Fused(Optimizer):
         super().add_param_group(param_group)
         # The constructor admits its groups together, once it has all the defaults.
         if hasattr(self, "_norms"):
+            if "max_grad_norm" in self.param_groups[0]:
+                param_group.setdefault("max_grad_norm", self.param_groups[0]["max_grad_norm"])
             try:
                 self._admit(self.param_groups[:1] + self.param_groups[-1:])
             except ValueError:

@@ -80,7 +80,7 @@ class Binding:
         return None if found is None else Operands(held, *found)
 
     def measure(self, operands: Operands) -> Any:
-        """Aim the launches, and change nothing yet. Gives the squared gradient norm if clipping, else None."""
+        """Aim the launches, and change nothing yet. Gives the squared gradient norm, if clipping."""
         held, gradients, addresses = operands
         local = self._held.local(held)
         for batch in self._batches:

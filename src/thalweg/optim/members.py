@@ -70,7 +70,7 @@ def enlist(
     _check_sparsity(recipe, sparse, options, label)
 
     gradient_dtype = torch.promote_types(gradient.dtype, torch.float32) if sparse else gradient.dtype
-    storage = state.storage_for(param, gradient_dtype, group, sparse)
+    storage = state.storage_for(param, gradient_dtype, group, in_blocks=not sparse)
     plan = whole_plan = make_plan(traced, storage, recipe.counts_steps)
     if sparse and AVERAGE in plan.formats:
         # Every row's average moves, so it cannot be part of a pass over some rows.

@@ -77,7 +77,7 @@ class Muon(Fused, torch.optim.Muon):
 
     @torch.no_grad()
     def _momentum(self, param: Tensor, group: Group) -> Tensor:
-        stored_as = state.storage_for(param, param.dtype, group, sparse=True).state
+        stored_as = state.storage_for(param, param.dtype, group, in_blocks=False).state
         found = self.state.get(param, {}).get("momentum_buffer")
         if found is None:
             return torch.zeros_like(param, dtype=getattr(torch, stored_as))
@@ -169,9 +169,8 @@ def _checked(group: Group) -> list[Tensor]:
     params = [param for param in group["params"] if param.grad is not None and param.numel()]
     for param in params:
         if param.is_complex() or param.grad.is_sparse:
-            raise RuntimeError(
-                f"Muon does not support {'sparse gradients' if param.grad.is_sparse else 'complex parameters'}"
-            )
+            what = "sparse gradients" if param.grad.is_sparse else "complex parameters"
+            raise RuntimeError(f"Muon does not support {what}")
         if param.ndim != 2 or param.grad.shape != param.shape:
             raise ValueError(
                 f"Muon only supports 2D parameters with gradients of their shape, not {tuple(param.shape)}."

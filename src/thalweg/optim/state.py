@@ -44,14 +44,14 @@ class FittedState:
             entry.pop(key, None)
 
 
-def storage_for(param: Tensor, gradient_dtype: torch.dtype, group: Group, sparse: bool) -> Storage:
+def storage_for(param: Tensor, gradient_dtype: torch.dtype, group: Group, in_blocks: bool) -> Storage:
+    """`in_blocks` says that each step rewrites whole blocks, which 8-bit state needs for its scales."""
     weights = tensors.FORMATS[param.dtype]
     # bfloat16 has float32's range in float16's size, so squared gradients do not underflow.
     state: Format = "bfloat16" if weights == "float16" else weights
     if group.get("state_dtype") is not None and not param.is_complex():
         state = _STATE_FORMATS[group["state_dtype"]]
-    if sparse and state == "int8":
-        # A block's scale could not follow some of its rows without recoding the rest.
+    if state == "int8" and not in_blocks:
         state = "bfloat16"
     scalars: Format = "float64" if torch.get_default_dtype() == torch.float64 else "float32"
     rounding = bool(group.get("stochastic_rounding", True))

@@ -70,7 +70,7 @@ class Plan:
 
     compute: Format
     formats: Mapping[str, Format]
-    """The tensors of one row, in order: the gradient, the weights, the buffers and scales, then the scalars."""
+    """One row's tensors, in order: the gradient, the weights, the buffers and scales, then the scalars."""
     options: tuple[Option, ...]
     passes: tuple[Pass, ...]
     clips: bool

@@ -153,7 +153,7 @@ def _squared(x: Node) -> Node:
 
 
 def _hash(x: Node) -> Node:
-    """Multiply, xor-shift, multiply, with the constants of Wellons's lowbias32. The high bits are the best."""
+    """Multiply, xor-shift, multiply, with the constants of Wellons's lowbias32. Use the high bits."""
     x = _op("multiply", x, 0x7FEB352D)
     return _op("multiply", _op("xor", x, _high_bits(x, 17)), 0x846CA68B)
 

@@ -38,9 +38,16 @@ def write_guide(folder: Path) -> None:
         constructions=findings(constructions.EXPERIMENTS),
         on_formulas=findings(on_formulas.EXPERIMENTS),
         on_models=findings(on_models.EXPERIMENTS),
+        on_gpt=measured_apart(folder / "guide.md"),
     )
     with replacing(folder / "guide.md") as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def measured_apart(guide: Path) -> str:
+    """The table on the GPT needs a data set and a long run, so its own command fills it in."""
+    text = guide.read_text(encoding="utf-8") if guide.exists() else ""
+    return text.partition("<!-- benchmarks.training rules -->\n")[2].partition("<!-- end -->")[0]
 
 
 def write_pictures(folder: Path) -> None:
