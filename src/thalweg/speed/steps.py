@@ -74,7 +74,7 @@ def torch_modes(name: str, device: torch.device) -> dict[str, Callable[..., Any]
         return {}
     make = getattr(torch.optim, name)
     flags = [flag for flag in ("foreach", "fused") if flag in inspect.signature(make).parameters]
-    modes = {flag: partial(make, **{flag: True}) for flag in flags}
+    modes: dict[str, Callable[..., Any]] = {flag: partial(make, **{flag: True}) for flag in flags}
     return {"default": make, **modes} if device.type == "cpu" else modes
 
 
