@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Two test processes whose idle threads spin would slow each other many times over.
+SHARE_CORES := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
 .PHONY: demo test format performance
 
@@ -13,7 +15,7 @@ test: $(VENV)/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(SHARE_CORES) $(BIN)/pytest -n 2 --dist loadfile
 
 format: $(VENV)/test.installed
 	$(BIN)/ruff check --fix .
