@@ -39,3 +39,15 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
     assert "dense_epoch" in compiled_by("linear.Ridge(), linear.SGDRegressor()", **nowhere)
+
+
+def test_a_truncated_cache_is_compiled_again_and_mended(tmp_path):
+    def fit():
+        return compiled_by("linear.SGDRegressor(),", NUMBA_CACHE_DIR=str(tmp_path))
+
+    fit()
+    for pattern, size in (("*.nbi", 0), ("*.nbc", 100)):
+        for file in tmp_path.rglob(pattern):
+            os.truncate(file, size)
+        assert "dense_epoch" in fit()
+    assert fit().strip() == ""

@@ -1,9 +1,12 @@
 """The one way in which the solvers compile a function."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -11,9 +14,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Takes a truncated file for a miss. Numba's own raises on it in every later process."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (EOFError, UnpicklingError):
+            self.flush()
+            return None
+
+
 def compiled(function: F) -> F:
     """Compile with Numba on the first call, and keep the result on disk where that is possible."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Numba found no folder that it may write to.
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found no folder that it may write to.
+        dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
