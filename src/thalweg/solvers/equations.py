@@ -1,6 +1,5 @@
 """From the arguments of `find_root` to residuals and their Jacobian, on flat float64 vectors."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from thalweg.solvers import differences
 from thalweg.solvers.differences import Array
 from thalweg.solvers.formulas import natural_order, parse_equation
+from thalweg.solvers.tensors import is_tensor
 
 
 class Equations:
@@ -23,7 +23,7 @@ class Equations:
         self.restore: Callable[[Array], Any] = lambda x: (
             x[0] if np.ndim(x0) == 0 else x.reshape(np.shape(x0)).copy()
         )
-        if "torch" in sys.modules and isinstance(x0, sys.modules["torch"].Tensor):
+        if is_tensor(x0):
             from thalweg.solvers.autograd import TorchFunction, to_array
 
             tracked, self.is_differenced = TorchFunction(fun, x0, args), False

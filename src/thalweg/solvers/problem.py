@@ -1,7 +1,6 @@
 """From the arguments of `minimize` to an objective, with derivatives from the best source."""
 
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,7 @@ from thalweg.solvers.differences import EPSILON, Array
 from thalweg.solvers.objective import DifferencedObjective, Objective, PairedObjective, complex_step
 from thalweg.solvers.options import Options
 from thalweg.solvers.stopping import largest
+from thalweg.solvers.tensors import is_tensor
 
 _DIFFERENCES = ("2-point", "3-point", "cs")
 
@@ -45,11 +45,10 @@ def read_problem(
             raise ValueError("A formula takes no args. Write the numbers into it.")
         fun, jac, hess, hessp = (_with_args(f, args) if callable(f) else f for f in (fun, jac, hess, hessp))
 
-    # Whoever holds a tensor has imported torch already.
-    is_tensor = "torch" in sys.modules and isinstance(x0, sys.modules["torch"].Tensor)
+    uses_torch = is_tensor(x0)
     restore: Callable[[Array], Any] = np.copy
     variables = None
-    if is_tensor:
+    if uses_torch:
         from thalweg.solvers.autograd import TorchFunction, to_array
 
         function = TorchFunction(fun, x0)
@@ -63,7 +62,7 @@ def read_problem(
         jac, hess = jac if callable(jac) else formula.gradient, hess or formula.hessian
     elif not callable(fun):
         raise TypeError(f"fun must be a function or a formula, not {type(fun).__name__}.")
-    elif is_tensor:
+    elif uses_torch:
         fun, jac, hess, hessp = function.derivatives(jac, hess, hessp)
 
     box = read_bounds(bounds, len(start))
@@ -79,7 +78,7 @@ def read_problem(
         objective = DifferencedObjective(fun, None if jac == "3-point" else steps, start, box, hess, hessp)
     else:
         objective = PairedObjective(fun, start, box, hess, hessp)
-    if is_tensor:
+    if uses_torch:
         objective.precision = function.precision
     return Problem(objective, restore, variables)
 

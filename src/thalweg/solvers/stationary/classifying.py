@@ -1,6 +1,5 @@
 """`classify`: the kind of one point of any function."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from thalweg.solvers.stationary.hessians import (
 )
 from thalweg.solvers.stationary.probing import Surroundings
 from thalweg.solvers.stationary.results import Point
+from thalweg.solvers.tensors import is_tensor
 
 
 @np.errstate(all="ignore")
@@ -92,7 +92,7 @@ def _prepared(fun: Any, x: Any, args: tuple[Any, ...], jac: Any, hess: Any) -> t
         raise TypeError(f"fun must be a formula or a function, not {type(fun).__name__}.")
     if isinstance(fun, Formula) and (args or jac or hess):
         raise ValueError("A formula has its own exact derivatives, and takes no args, jac or hess.")
-    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+    if is_tensor(x):
         from thalweg.solvers.autograd import TorchFunction, to_array
 
         if not isinstance(fun, Formula):
