@@ -101,10 +101,27 @@ def test_ctrl_c_prints_and_saves_what_has_finished(tmp_path):
         (["mine.py:bowel"], "Did you mean 'bowl'"),
         (["mine.py:bowl"], "needs a start"),
         (["mine.py:nothing"], "must return dict"),
+        (["mine.py:broken", "--start", "1,2"], "mine.py, line 3: IndexError"),
     ],
 )
 def test_bad_input_gets_one_message(arguments, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text("def bowl(x): return x @ x\ndef nothing(): pass")
+    (tmp_path / "mine.py").write_text(
+        "def bowl(x): return x @ x\ndef nothing(): pass\ndef broken(x): return x[5]"
+    )
     result = run(*arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_too_large_a_job_gets_one_message():
+    result = run("valley", "-m", "adam", "--trials", 10**17)
+    assert result.exit_code == 2 and "allocate" in result.stderr
+
+
+def test_a_failed_save_names_the_file_and_leaves_nothing(tmp_path):
+    from thalweg.diagnose.files import replacing
+
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError, match=r"a\.html"), replacing(tmp_path / "file/a.html"):
+        pass
+    assert [each.name for each in tmp_path.iterdir()] == ["file"]

@@ -59,3 +59,16 @@ def test_bad_input_gets_a_message(arguments, words):
     result = run(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["x^2", "--method", "adam", "--maxiter", "3"], "Raise --maxiter, or try another --lr."),
+        (["x^2", "--method", "sgd", "--lr", "5"], "Lower --lr (it is 5)"),
+        (["abs(x - y) + sqrt(abs(x))", "--start", "2,3"], "Smooth it."),
+    ],
+)
+def test_advice_is_what_the_command_can_follow(arguments, advice):
+    assert advice in run(*arguments).stdout
+    assert advice in strict(run(*arguments, "--json").stdout)["message"]

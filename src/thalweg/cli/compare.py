@@ -1,6 +1,5 @@
 """`thalweg compare`: which optimizer, at which learning rate, for this problem?"""
 
-import re
 import runpy
 import sys
 from collections.abc import Mapping
@@ -10,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from thalweg.cli import table_options as options
-from thalweg.cli.errors import plain_errors
+from thalweg.cli.errors import plain_errors, script_errors
+from thalweg.cli.numbers import start_point
 
 _INTERRUPTED = 130
 
@@ -57,10 +57,10 @@ def compare(
     from thalweg.lab import comparison, saving
     from thalweg.lab.problems import is_data_file
 
-    with plain_errors():
+    with plain_errors(), script_errors(_script(problem)):
         paths = [saving.checked_path(path) for path in out or []]
         typed: dict[str, Any] = {
-            "start": _numbers(start),
+            "start": None if start is None else start_point(start),
             "methods": _methods(method),
             "steps": steps,
             "trials": trials,
@@ -94,15 +94,6 @@ def _processes(jobs: int) -> Any:
     return parallel_config(n_jobs=jobs)
 
 
-def _numbers(start: str | None) -> list[float] | None:
-    if start is None:
-        return None
-    try:
-        return [float(part) for part in re.split(r"\s*,\s*|\s+", start.replace("−", "-").strip("()[] "))]
-    except ValueError:
-        raise ValueError(f'--start must be numbers between commas, as in -200,120, not "{start}".') from None
-
-
 def _methods(given: list[str] | None) -> list[str] | None:
     """Split at commas, except those within a method's settings."""
     if not given:
@@ -117,6 +108,12 @@ def _methods(given: list[str] | None) -> list[str] | None:
     return [name for name in names if name.strip()]
 
 
+def _script(problem: str) -> Path | None:
+    """The file in file.py:function."""
+    file = problem.rpartition(":")[0]
+    return Path(file).expanduser().resolve() if file.lower().endswith(".py") else None
+
+
 def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
     """With a start, file.py:function is the objective. Without, it returns the arguments of `compare`."""
     import inspect
@@ -126,10 +123,9 @@ def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
 
     if problem.lower().endswith(".py"):
         raise ValueError(f"Name the function too, as in {problem}:function.")
-    file, _, name = problem.rpartition(":")
-    if not file.lower().endswith(".py"):
+    if (path := _script(problem)) is None:
         return {"problem": problem}
-    path = Path(file).expanduser().resolve()
+    file, _, name = problem.rpartition(":")
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {file}.")
     # As when Python runs a script, it may import its neighbours.

@@ -7,9 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from thalweg.cli.errors import plain_errors
+from thalweg.cli.numbers import entries, number, start_point
 from thalweg.cli.strict_json import to_json
 
 _REPORTED = ("success", "reason", "message", "method", "variables", "x", "fun", "jac", "nit", "nfev")
+# The library's advice names its Python arguments, some of which the command lacks.
+_WORDING = {
+    "options['maxiter']": "--maxiter",
+    "options['lr']": "--lr",
+    " or a schedule": "",
+    ", or for an L1 penalty use options={'l1': weight}": "",
+}
 
 
 def minimize(
@@ -38,12 +46,13 @@ def minimize(
         names = parse_formula(formula).variables
         if not names:
             raise ValueError(f'"{formula}" is a constant. Give a formula with a variable, such as x^2 - 2x.')
-        x0 = (
-            [1.0] * len(names)
-            if start is None
-            else [_number(part, "--start") for part in _parts(start, "--start", names)]
-        )
-        box = None if bounds is None else [_interval(part) for part in _parts(bounds, "--bounds", names)]
+        x0 = [1.0] * len(names) if start is None else start_point(start)
+        box = None if bounds is None else [_interval(entry) for entry in entries(bounds)]
+        for option, given in (("--start", x0), ("--bounds", box)):
+            if given is not None and len(given) != len(names):
+                raise ValueError(
+                    f"{option} needs one entry for each variable ({', '.join(names)}), but has {len(given)}."
+                )
         with warnings.catch_warnings(action="error", category=OptimizeWarning):
             try:
                 result = minimizing.minimize(formula, x0, method=method, bounds=box, options=options)
@@ -51,32 +60,18 @@ def minimize(
                 raise ValueError(
                     "--lr needs a method that has a learning rate, such as --method adam."
                 ) from None
+    for in_python, here in _WORDING.items():
+        result.message = result.message.replace(in_python, here)
     report = {"formula": formula} | {name: result[name] for name in _REPORTED}
     typer.echo(to_json(report) if as_json else _describe(result))
     raise typer.Exit(0 if result.success else 1)
-
-
-def _parts(text: str, option: str, names: tuple[str, ...]) -> list[str]:
-    parts = text.strip("()[] ").replace(",", " ").split()
-    if len(parts) != len(names):
-        raise ValueError(
-            f"{option} needs one entry for each variable ({', '.join(names)}), but has {len(parts)}."
-        )
-    return parts
-
-
-def _number(text: str, option: str) -> float:
-    try:
-        return float(text.replace("−", "-"))
-    except ValueError:
-        raise ValueError(f'{option}: "{text}" is not a number.') from None
 
 
 def _interval(text: str) -> tuple[float, float]:
     low, colon, high = text.partition(":")
     if not colon:
         raise ValueError(f'--bounds: "{text}" is not LOW:HIGH. Write 0:1, or 0: for no upper bound.')
-    return _number(low, "--bounds") if low else -math.inf, _number(high, "--bounds") if high else math.inf
+    return number(low, "--bounds") if low else -math.inf, number(high, "--bounds") if high else math.inf
 
 
 def _describe(result: Any) -> str:

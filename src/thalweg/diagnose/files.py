@@ -9,8 +9,12 @@ from tempfile import TemporaryDirectory
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a draft to write, which takes the place of `path` only once it is complete."""
-    path = path.resolve()
-    with TemporaryDirectory(dir=path.parent, prefix=".thalweg-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
+    target = path.resolve()
+    try:
+        with TemporaryDirectory(dir=target.parent, prefix=".thalweg-") as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            draft.replace(target)
+    except OSError as error:
+        # The system's message names the draft, which the user has never heard of.
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None

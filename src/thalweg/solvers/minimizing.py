@@ -14,6 +14,7 @@ from thalweg.solvers.loop import Limits, descend
 from thalweg.solvers.options import Options
 from thalweg.solvers.problem import read_problem
 from thalweg.solvers.progress import Progress
+from thalweg.solvers.reasons import ROUGH
 from thalweg.solvers.stopping import Criteria
 
 
@@ -87,6 +88,9 @@ def minimize(
         point, iterations, reason = descend(objective, runner, criteria, limits, progress)
         if math.isfinite(point.value) and (runner.needs_gradient or reason.status == 0):
             point = objective.complete(point)
+    if reason.name == "wrong gradient" and isinstance(fun, str) and not callable(jac):
+        # A formula's gradient is exact, so differences disagree with it only where it is not smooth.
+        reason = ROUGH
 
     result = OptimizeResult(
         message=reason.message,

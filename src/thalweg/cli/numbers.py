@@ -1,0 +1,20 @@
+"""Numbers as people type them in an option."""
+
+
+def entries(text: str) -> list[str]:
+    """What stands between commas or spaces, within any brackets."""
+    return text.strip("()[] ").replace(",", " ").split()
+
+
+def number(text: str, option: str) -> float:
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        raise ValueError(f'{option}: "{text}" is not a number.') from None
+
+
+def start_point(text: str) -> list[float]:
+    try:
+        return [number(entry, "--start") for entry in entries(text)]
+    except ValueError as error:
+        raise ValueError(f"{error} Give numbers between commas, as in -200,120.") from None
