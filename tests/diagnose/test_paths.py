@@ -82,3 +82,21 @@ def test_compare_explains_a_loser_on_a_model(digits):
 def test_a_coordinate_that_is_solved_at_each_sweep_is_not_cut_off():
     diagnosis = watch_minimize(rosen, np.zeros(3), method="coordinate", options={"maxiter": 60}).diagnose()
     assert [finding.kind for finding in diagnosis] == ["ill-conditioned"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "start", "lr"),
+    [("cosh(x)", [20], 3), ("x ln x", [5], 3), ("exp(x) + exp(-x) + y^2", [5, 1], 3), ("x^10", [5], 3)],
+)
+def test_a_formula_thrown_to_nan_gets_a_rate_that_works(formula, start, lr):
+    compared = thalweg.compare(formula, start, {"sgd": f"sgd(lr={lr})", "bfgs": "bfgs"})
+    minimized = watch_minimize(formula, start, method="sgd", options={"lr": lr, "maxiter": 200})
+    for diagnosis in (compared.diagnoses["sgd"], minimized.diagnose()):
+        assert "batch" not in str(diagnosis) and "max_grad_norm" not in str(diagnosis)
+        assert diagnosis[0].change["lr"] < lr
+    assert compared.diagnoses["sgd"][0].proof.after < 0.1 * minimized.result.path_values[0]
+
+
+def test_a_minimize_that_overflows_after_one_step_gets_a_rate_that_works():
+    run = watch_minimize("x^10", [5], method="sgd", options={"lr": 3, "maxiter": 200})
+    assert run.diagnose()[0].proof.after < 0.1 * run.result.path_values[0]

@@ -72,6 +72,8 @@ class Evidence:
     @cached_property
     def lr(self) -> float:
         """The learning rate that the user chose: a schedule's peak."""
+        if not len(self.steps):
+            return optimizers.number(self.settings, "lr")
         peak = float(np.fmax.reduce(self.rates, initial=-np.inf))
         chosen = optimizers.number(self.settings, "max_lr", optimizers.number(self.settings, "initial_lr"))
         return chosen if 0.5 * chosen <= peak <= chosen else peak if peak >= 0 else np.nan
@@ -94,6 +96,14 @@ class Evidence:
     def is_crawling(self) -> bool:
         """Whether the run ends still on its first slope: in one direction, with the gradient hardly less."""
         return self.heading > _STEADY and self.gradient_left > 0.6 and not self.has_learned()
+
+    @cached_property
+    def cautious_factor(self) -> float:
+        """A factor on the rate, at most 0.1, at which the first slope promises at most half of the loss."""
+        if not len(self.steps):
+            return 0.1
+        promised = self["gradient"][0] * self["step"][0] @ self.sizes
+        return float(np.fmin(0.5 * abs(self.losses[0]) / promised, 0.1)) or 0.1
 
     def has_learned(self, share_left: float = 0.7) -> bool:
         """Whether a positive loss has fallen below this share of what it was."""

@@ -85,6 +85,7 @@ def watch_minimize(*args: Any, **kwargs: Any) -> MinimizeRun:
             _inner(objective, result.path, method, settings),
             variables=problem.variables,
             schedule=settings.get("schedule"),
+            full_batch=True,
         )
         if result.reason == "diverged":
             record.add_losses(np.array([record.steps + 2.0]), np.array([np.nan]))

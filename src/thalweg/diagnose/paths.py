@@ -27,15 +27,17 @@ def record_path(
     steps: Array | None = None,
     variables: Sequence[str] | None = None,
     schedule: Callable[[int], float] | None = None,
+    full_batch: bool,
 ) -> Record:
     """Each array has a row for the start and for each of `steps`, which by default are all the steps.
 
     `inner` holds the `gradient` that led to each point and the rule's state there, whole or as a norm.
+    `full_batch` says that every step met the same function.
     """
     count, size = path.shape
     steps = np.arange(count) if steps is None else steps
     plain = optimizers.plain_settings(settings)
-    record = Record(method, [plain], steps=int(steps[-1]))
+    record = Record(method, [plain | {"full_batch": full_batch}], steps=int(steps[-1]))
     if size <= _MOST_NAMED:
         record.tensors = [TensorInfo(name, 1) for name in variables or (f"x[{at}]" for at in range(size))]
     else:

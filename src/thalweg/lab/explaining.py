@@ -37,6 +37,7 @@ def record_of(comparison: "Comparison", result: Result) -> Record:
         steps=run.steps[kept],
         variables=problem.variables if len(problem.variables) == path.shape[1] else None,
         schedule=result.method.schedule,
+        full_batch=not problem.noisy,
     )
     record.converged = arrival is not None
     if isinstance(problem, ArrayProblem) and not problem.noisy and result.lr is not None:

@@ -42,6 +42,10 @@ def non_finite(run: Evidence) -> Finding | None:
     if blow_up := unstable(run):
         summary = f"The blow-up ran into NaN or infinity at step {step:,}."
         return Finding("non-finite", summary, tensors, numbers, blow_up.advice, blow_up.change)
+    if run.settings.get("full_batch") and len(run.losses):
+        # No batch is to blame, and the start was sound.
+        summary = f"By step {step:,} the steps had led to where the function overflows or is not defined."
+        return Finding("non-finite", summary, tensors, numbers, *run.new_lr(run.cautious_factor))
     if any(each.dtype == "float16" and each.name in tensors for each in run.tensors):
         summary += " float16 overflows at 65,504, and rounds an eps of 1e-8 to 0."
         return Finding("non-finite", summary, tensors, numbers, _WIDEN, {"dtype": "float32"})

@@ -155,6 +155,11 @@ def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding
         cause = f"By step {run.steps[at]:.0f} the curvature was past this optimizer's limit, {limit:.3g}/lr."
         if optimizers.is_plain_descent(run.settings):
             factor = min(factor, 0.5 / excess[at] * rate / run.lr)
+        # Such a curvature is that of a wall which the first step hit, and its rate would never move the run.
+        if factor < 1e-6 * run.cautious_factor:
+            factor = run.cautious_factor
+    elif run.settings.get("full_batch") and optimizers.is_plain_descent(run.settings):
+        factor = run.cautious_factor
     return Finding("unstable", f"{symptom} {cause}", _most_shaken(run), numbers, *run.new_lr(factor))
 
 
