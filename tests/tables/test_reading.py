@@ -1,6 +1,8 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
 import re
+import signal
+import sys
 import unicodedata
 
 import numpy as np
@@ -206,3 +208,22 @@ def test_public_tables_read_as_pandas_reads_them_with_their_notes(data_dir, name
     frame = pd.read_csv(data_dir / name, **as_pandas)
     assert (len(table), len(source.names)) == frame.shape
     assert_allclose(table.numbers, frame.select_dtypes("number").to_numpy(float), rtol=1e-15)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sets an interval timer")
+def test_ctrl_c_during_a_query_stays_a_keyboard_interrupt(tmp_path):
+    (path := tmp_path / "long.csv").write_text("a,b,c\n" + "1.5,2.5,x\n" * 300_000)
+
+    def interrupt_a_query(number, frame):
+        if frame.f_code.co_name == "classify":
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt_a_query)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            read_source(path)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

@@ -66,6 +66,11 @@ def read_source(
             cause = "; ".join(line[:120].strip(" .") for line in cause.split("Error: ", 1)[-1].splitlines())
             advice = "" if signature == b"PAR1" else " Mend the row or its quotes, or pass --separator."
             raise ValueError(f"{path.name} cannot be read: {cause}.{advice}") from None
+        except RuntimeError as error:
+            # DuckDB turns Ctrl-C during a query into this, and keeps no cause.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _copy_text(path: Path, copy: Path) -> str:
