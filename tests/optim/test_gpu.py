@@ -3,26 +3,16 @@
 import copy
 import subprocess
 import sys
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
 import torch
 
-from tests.optim.twins import Twins, assert_identical, give_gradients, random_params, take_steps
+from tests.optim.twins import Twins, assert_identical, give_gradients, no_waiting, random_params, take_steps
 from thalweg import optim
 
 on_card = partial(random_params, [(300, 300), (5000,), (7,)], device="cuda")
 EXTRAS = {"max_grad_norm": 1.0, "ema_decay": 0.9}
-
-
-@contextmanager
-def no_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 import copy
 import inspect
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from tests.optim.twins import (
     Twins,
     assert_identical,
     give_gradients,
+    no_waiting,
     random_params,
     take_steps,
     through_a_file,
@@ -47,6 +49,14 @@ def test_against_torch_and_both_ways_through_a_checkpoint(settings):
     twins.ours.load_state_dict(theirs)
     twins.reference.load_state_dict(mine)
     assert_same_moves(twins.step(3), starts)
+
+
+def test_the_unclamped_rate_of_torch_2_14():
+    """It is set in the group, since the constructor of an earlier torch refuses it."""
+    twins = Twins("Muon", partial(random_params, [(4, 16)]), lr=0.1, weight_decay=0)
+    twins.ours.param_groups[0].update(adjust_lr_fn="spectral_unclamped", lr=0.2)
+    starts = copy.deepcopy(twins.theirs)
+    assert_same_moves(twins.step(2), starts)
 
 
 def test_torchs_signature_and_errors():
@@ -134,3 +144,17 @@ def test_bfloat16_loses_no_small_update_and_resumes_exactly():
     for _ in range(100):
         decaying.step()
     assert float(param.double().mean()) == pytest.approx((1 - 5e-4) ** 100, abs=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_clipping_on_a_device_never_reads_the_norm(device, dtype):
+    """The meta device holds no values, so reading one raises."""
+    model = small_gpt(dtype).to(device)
+    optimizer = optim.muon_with_adamw(model, max_grad_norm=1.0, ema_decay=0.5)
+    # The count of skipped steps is sent to the host until it has been reported.
+    optimizer._norms._reported = True
+    take_steps(optimizer, 1)
+    with no_waiting() if device == "cuda" else nullcontext():
+        optimizer.step()
+    assert optimizer.grad_norm.device.type == device

@@ -2,6 +2,7 @@
 
 import copy
 import io
+from contextlib import contextmanager
 
 import torch
 
@@ -32,6 +33,15 @@ def take_steps(optimizer, count, seed=0):
     for _ in range(count):
         give_gradients([param for group in optimizer.param_groups for param in group["params"]])
         optimizer.step()
+
+
+@contextmanager
+def no_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def through_a_file(checkpoint):

@@ -63,8 +63,9 @@ LAYOUT = leaf("load", "<layout>")
 def call_on_tensors(formula: Callable[..., Any], *arguments: Tensor | float) -> Tensor:
     """A formula from `rules`, on tensors and numbers. The first argument sets the dtype and the device."""
     first = torch.as_tensor(arguments[0])
+    # Filling, unlike copying a number to a GPU, does not make the host wait.
     given = {
-        leaf("load", number): torch.as_tensor(each, dtype=first.dtype, device=first.device)
+        leaf("load", number): each.to(first) if isinstance(each, Tensor) else first.new_full((), each)
         for number, each in enumerate(arguments)
     }
     return evaluate([as_real(formula(*map(Traced, given)))], given, first.dtype, first.device)[0]

@@ -13,9 +13,13 @@ from thalweg.kernels.rows import Launch
 
 def squared_norm(launches: Sequence[Launch]) -> Any:
     """After the first pass: a float if all is on the CPU, or else a tensor, so the host need not wait."""
+    return added([launch.sums[:, 0].sum() for launch in launches])
+
+
+def added(parts: Sequence[Any]) -> Any:
+    """The sum of numbers and of tensors on any devices, in the form that `squared_norm` gives."""
     on_host, on_device = 0.0, None
-    for launch in launches:
-        part = launch.sums[:, 0].sum()
+    for part in parts:
         if not isinstance(part, Tensor) or part.is_cpu:
             on_host += float(part)
         else:

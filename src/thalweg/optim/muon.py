@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from thalweg import rules
 from thalweg.kernels.arrays import round_into
 from thalweg.kernels.evaluating import call_on_tensors
-from thalweg.optim import sharding, state, tensors
+from thalweg.optim import clipping, sharding, state, tensors
 from thalweg.optim.base import Fused, publish_signature
 from thalweg.optim.binding import Binder
 from thalweg.optim.drop_ins import AdamW
@@ -63,8 +63,8 @@ class Muon(Fused, torch.optim.Muon):
                 for group in for_muon
             ]
             matrices, their_operands = self._measurer.bind(_MEASURING, limits, {})
-            squared_norm = matrices.measure(their_operands)
-            squared_norm = squared_norm + (binding.measure(operands) or 0.0)
+            parts = (matrices.measure(their_operands), binding.measure(operands))
+            squared_norm = clipping.added([part for part in parts if part is not None])
             self._norms.add(squared_norm)
             if isinstance(squared_norm, float) and not squared_norm < math.inf:
                 return
@@ -96,11 +96,13 @@ class Muon(Fused, torch.optim.Muon):
         # A norm on a GPU cannot be tested without waiting, so there a skipped step is one of length zero.
         proceed: Any = 1
         if isinstance(squared_norm, Tensor):
-            proceed = (squared_norm < math.inf).to(gradients.device)
-            gradients = torch.where(proceed, gradients, 0)
+            is_finite = (squared_norm < math.inf).to(gradients.device)
+            gradients, proceed = torch.where(is_finite, gradients, 0), is_finite.to(real)
         momentum = _stacked(buffers).to(real).lerp_(gradients, proceed * (1 - group["momentum"]))
         if momentum is not buffers[0]:
-            torch._foreach_copy_(buffers, _unstacked(momentum, params))
+            # DTensors do not have this operation.
+            shards = map(sharding.local, _unstacked(momentum, params))
+            torch._foreach_copy_(list(map(sharding.local, buffers)), list(shards))
         direction = gradients.lerp(momentum, group["momentum"]) if group["nesterov"] else momentum
         direction = orthogonalized(direction, group["ns_coefficients"], group["ns_steps"], group["eps"])
 
@@ -153,6 +155,8 @@ def _shape_factor(param: Tensor, adjust_lr_fn: str | None) -> float:
     rows, columns = param.shape
     if adjust_lr_fn == "match_rms_adamw":
         return 0.2 * math.sqrt(max(rows, columns))
+    if adjust_lr_fn == "spectral_unclamped":
+        return math.sqrt(rows / columns)
     return math.sqrt(max(1, rows / columns))
 
 
@@ -162,7 +166,10 @@ def _checked(group: Group) -> list[Tensor]:
         ("momentum", 0 <= group["momentum"] < math.inf),
         ("ns_steps", group["ns_steps"] in range(100)),
         ("ns_coefficients", len(group["ns_coefficients"]) == 3),
-        ("adjust_lr_fn", group["adjust_lr_fn"] in (None, "original", "match_rms_adamw")),
+        (
+            "adjust_lr_fn",
+            group["adjust_lr_fn"] in (None, "original", "match_rms_adamw", "spectral_unclamped"),
+        ),
     ):
         if not is_valid:
             raise ValueError(f"Invalid {name}: {group[name]!r}.")

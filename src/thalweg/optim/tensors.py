@@ -110,7 +110,7 @@ class FixedSnapshot(Snapshot):
         self._large = slice(len(tensors) - scalar_count)
         super().__init__(tensors[self._large])
         self._addresses = list(map(address, tensors))
-        self._storages = [ref(_storage(tensor)) for tensor in tensors[self._large]]
+        self._storages: list[Any] = [ref(_storage(tensor)) for tensor in tensors[self._large]]
         # While these few bytes are held, no other tensor can come to have their addresses.
         self._scalar_storages = list(map(_storage, tensors[self._large.stop :]))
 
