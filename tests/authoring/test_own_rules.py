@@ -59,10 +59,13 @@ def wrong(w, g, s, t):
     return w - g if g > 0 else w
 
 check_rule(heavy)
+import pickle, torch, thalweg.optim
+print(type(pickle.loads(pickle.dumps(thalweg.optim.from_rule(heavy)([torch.ones(1)])))).__name__)
 check_rule(wrong)
 """
     result = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True)
     assert "heavy keeps the contract" in result.stdout and "its torch class" in result.stdout
+    assert "Heavy" in result.stdout
     assert "In the rule wrong (<" in result.stderr and "line 3" in result.stderr
 
 
@@ -132,6 +135,7 @@ def test_a_mistake_is_shown_at_its_line(function, advice):
         (lambda: rule()(lambda w, g, s, t, *, lr: w), "'lr' needs a default"),
         (lambda: rule(m=0.0)(branching), r"Buffer\(\) or Scalar\(\)"),
         (lambda: rule(step=Buffer())(branching), "reserved"),
+        (lambda: rule()(lambda w, g, s, t, *, fused=True: w), "reserved"),
         (lambda: rule(m=Buffer("rate"))(branching), "no option"),
         (lambda: optim.from_rule(branching), "@rule"),
         (lambda: optim.from_rule(rule()(lambda w, g, s, t: None)), "return the new weights"),
@@ -170,3 +174,13 @@ def test_the_kernel_can_be_shown(language, sign):
     source = thalweg.kernel_source(belief, language)
     assert sign in source and "0.99" in source
     assert not any(name in source.lower() for name in ("belief", *RULES))
+
+
+def test_state_that_only_the_readout_touches():
+    @rule(lead=Buffer(0.5), readout=lambda w, s, **_: w - s.lead)
+    def leading(w, g, s, t, *, momentum=0.0):
+        if momentum:
+            s.lead = momentum * s.lead + g
+        return w - 0.1 * g
+
+    assert len(thalweg.check_rule(leading).passed) >= 5

@@ -133,7 +133,8 @@ def make_plan(trace: Trace, storage: Storage, always_count_steps: bool = True) -
         outputs[name] = trace.updates[name]
         formats[name] = storage.compute if declared.wide else storage.state
         if formats[name] == "int8":
-            formats[name] = codec.format_in_eight_bits(declared)
+            # A block's scale is found among values that differ from element to element.
+            formats[name] = codec.format_in_eight_bits(declared) if outputs[name].per_element else "bfloat16"
         if codec.BYTES[formats[name]] == 1:
             formats[codec.scales_of(name)] = "float32"
     # Rounded to the nearest, an 8-bit moving average would never move at all.
@@ -173,10 +174,12 @@ def _split(outputs: dict[str, Node], scalars: dict[str, Node], nodes: list[Node]
         ready_in[node] = max((ready_in[arg] for arg in node.args), default=0) + (node.op == "total")
     last = max(ready_in.values())
     stored_in = {name: last if name == WEIGHTS else ready_in[node] for name, node in outputs.items()}
+    # A state that builds on its old value is read back by later passes. Any other is recomputed:
+    # it may be a narrow copy of the weights, and reading that back would round them.
+    running = [name for name, node in outputs.items() if leaf("load", name) in walk([node])]
 
     def sweep(index: int) -> Pass:
-        # What an earlier pass stored is read back, not recomputed.
-        earlier = {node: leaf("stored", name) for name, node in outputs.items() if stored_in[name] < index}
+        earlier = {outputs[name]: leaf("stored", name) for name in running if stored_in[name] < index}
         stores = {name: substitute(outputs[name], earlier) for name in outputs if stored_in[name] == index}
         totals = [node for node in nodes if node.op == "total" and ready_in[node] == index + 1]
         terms = {total: substitute(total.args[0], earlier) for total in totals}

@@ -121,11 +121,14 @@ def _trace(rule: Rule, outline: tuple[tuple[str, Any], ...]) -> Trace:
         w = rule.function(Traced(leaf("load", WEIGHTS)), -g if maximize else g, s, t, **options)
         if not isinstance(w, Traced):
             raise TypeError(f"it must return the new weights, not {type(w).__name__}.")
-    if ema_decay is not None:
-        setattr(s, AVERAGE, averaged(getattr(s, AVERAGE), w, ema_decay))
-
-    updates = {name: as_real(vars(s)[name]) for name in declared if name in vars(s)}
-    return Trace(as_real(w), updates, {name: declared[name] for name in updates}, assumptions)
+        # State that only the readout reads must exist too.
+        rule.report(w, reported := _TracedState(rule.state), **options)
+        for name in vars(reported):
+            getattr(s, name)
+        if ema_decay is not None:
+            setattr(s, AVERAGE, averaged(getattr(s, AVERAGE), w, ema_decay))
+        updates = {name: as_real(vars(s)[name]) for name in declared if name in vars(s)}
+        return Trace(as_real(w), updates, {name: declared[name] for name in updates}, assumptions)
 
 
 class _TracedState:

@@ -29,6 +29,11 @@ _ADVICE = (
 
 def as_node(value: Any) -> Node:
     if isinstance(value, Traced):
+        if value.overwritten:
+            raise TypeError(
+                "A value was changed in place while a variable or a state still held it. "
+                "Write `x = x - y` for `x -= y`, and likewise for the other operators."
+            )
         return value.node
     if isinstance(value, Real | np.bool_) or (isinstance(value, np.ndarray) and value.ndim == 0):
         return real(float(value))
@@ -53,8 +58,20 @@ def _reflected(op: str) -> Callable[..., "Traced"]:
     return lambda right, left: Traced.record(op, left, right)
 
 
+def _arithmetic(op: str) -> tuple[Callable[..., "Traced"], ...]:
+    def in_place(left: "Traced", right: Any) -> "Traced":
+        result = Traced.record(op, left, right)
+        left.overwritten = left.node.per_element
+        return result
+
+    return _forward(op), _reflected(op), in_place
+
+
 class Traced:
     """A value that is known only when the kernel runs."""
+
+    overwritten = False
+    """After `-=` and the like, an array's other names would hold the new value, and a stand-in's do not."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -67,17 +84,20 @@ class Traced:
             raise TypeError("total() and norm() need a value that differs from element to element.")
         return Traced(apply(op, *args))
 
-    __add__, __radd__ = _forward("add"), _reflected("add")
-    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
-    __pow__, __rpow__ = _forward("power"), _reflected("power")
-    __and__, __rand__ = _forward("both"), _reflected("both")
-    __or__, __ror__ = _forward("either"), _reflected("either")
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __pow__, __rpow__, __ipow__ = _arithmetic("power")
+    __and__, __rand__, __iand__ = _arithmetic("both")
+    __or__, __ror__, __ior__ = _arithmetic("either")
     __lt__, __gt__ = _forward("less"), _reflected("less")
     __le__, __ge__ = _forward("less_equal"), _reflected("less_equal")
     __eq__, __ne__ = _forward("equal"), _forward("not_equal")  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _forward("negate"), _forward("abs"), _forward("not")
+
+    def __pos__(self) -> "Traced":
+        return self * 1
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **extras: Any) -> "Traced":
         name = _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__)

@@ -32,6 +32,11 @@ _RESERVED = (
     "max_grad_norm",
     "ema_decay",
     "state_dtype",
+    "stochastic_rounding",
+    "foreach",
+    "fused",
+    "capturable",
+    "differentiable",
 )
 
 
@@ -86,8 +91,11 @@ class Rule:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # The rule has taken its function's name, so pickle could not find the function.
         module = self.function.__module__
-        if module != "__main__" and getattr(sys.modules.get(module), self.name, None) is self:
-            return resolve_name, (f"{module}:{self.name}",)
+        if getattr(sys.modules.get(module), self.name, None) is self:
+            if module != "__main__":
+                return resolve_name, (f"{module}:{self.name}",)
+            # A worker process has another __main__, so it needs the whole rule. This is the function's path.
+            self.function.__qualname__ = f"{self.name}.function"
         return super().__reduce_ex__(protocol)
 
     def __call__(self, w: Value, g: Value, s: State, t: Value, **options: Any) -> Value:
@@ -104,7 +112,8 @@ class Rule:
 
     def report(self, w: Value, s: State, **options: Any) -> Value:
         """The point to show and to evaluate: the weights, unless the rule has a readout."""
-        return w if self.readout is None else self.readout(w, s, **{**self.defaults, **options})
+        # The product is a copy, for a readout that works in place.
+        return w if self.readout is None else self.readout(1 * w, s, **{**self.defaults, **options})
 
     def variant(self, name: str, doc: str, **defaults: Any) -> "Rule":
         """The same formula under another name, with other defaults."""
@@ -177,4 +186,7 @@ def _defaults(function: Callable[..., Value]) -> dict[str, Any]:
             raise TypeError(f"{function.__name__}: the option {option.name!r} needs a default.")
         if option.name in _RESERVED:
             raise TypeError(f"{function.__name__}: the name {option.name!r} is reserved. Call it otherwise.")
-    return {option.name: option.default for option in arguments[4:]}
+    return {
+        option.name: tuple(option.default) if isinstance(option.default, list) else option.default
+        for option in arguments[4:]
+    }
