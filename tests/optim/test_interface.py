@@ -79,6 +79,7 @@ def test_schedulers(scheduler, name, settings, tensor_lr):
         {"lr": np.float32(0.25)},
         {"lr": torch.tensor([0.25])},
         {"lr": 1},
+        {"weight_decay": False, "dampening": False},
         {"note": "a key of the user's own"},
     ],
     ids=str,
@@ -96,6 +97,21 @@ def test_a_setting_changes_between_steps_and_back(backend, change):
     for update in (change, settings):
         twins.both(lambda _, optimizer, update=update: optimizer.param_groups[0].update(update))
         twins.step(2).check()
+
+
+def test_a_switch_that_is_given_as_an_integer_changes():
+    twins = Twins("SGD", lr=0.1, maximize=0).step()
+    twins.both(lambda _, optimizer: optimizer.param_groups[0].update(maximize=1))
+    twins.step().check()
+
+
+def test_a_step_count_in_shared_memory_stays_shared():
+    """Hogwild programs make the state themselves, with the count in a vector of one element."""
+    (param,) = params = random_params([(3,)])
+    optimizer, count = optim.Adam(params), torch.zeros(1).share_memory_()
+    optimizer.state[param] = {"step": count, "exp_avg": torch.zeros(3), "exp_avg_sq": torch.zeros(3)}
+    take_steps(optimizer, 2)
+    assert count == 2
 
 
 def test_a_list_of_betas_is_edited_in_place():

@@ -43,7 +43,11 @@ def read_options(rule: Rule, group: Group, required: Collection[str] = ()) -> di
 
 def _read(rule: Rule, name: str, value: Any) -> Any:
     if type(value) is not float:
-        if is_switch(value) or isinstance(rule.defaults.get(name, AROUND.get(name)), bool):
+        # As in torch, 1 may stand for True, and False for 0.
+        default = rule.defaults.get(name, AROUND.get(name))
+        if isinstance(default, bool):
+            return value if isinstance(value, str) else bool(value)
+        if is_switch(value) and not (isinstance(value, bool) and isinstance(default, int | float)):
             return value
         if isinstance(value, tuple | list):
             numbers = tuple(_read(rule, name, each) for each in value)

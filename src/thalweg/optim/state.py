@@ -180,7 +180,8 @@ def _conformed_scalar(found: Any, stored_as: Format, device: torch.device, what:
         and not found.is_neg()
     ):
         return there
-    return there.detach().reshape(()).to(device, dtype, copy=True)
+    # A view where one will do, since other processes may share the count.
+    return there.detach().reshape(()).to(device, dtype, copy=there is not found or found.is_neg())
 
 
 def _require_core_state(recipe: Recipe, missing: list[str], entry: Mapping[str, Any], label: str) -> None:
