@@ -89,6 +89,19 @@ def test_evaluating_and_saving_do_not_change_the_run(cls, dtype):
     assert_identical(copies, params)
 
 
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_modes_lose_no_weights_that_are_listed_twice_or_swapped_out():
+    params = random_params()
+    optimizer = optim.ScheduleFreeAdamW([*params, params[0]], lr=0.1, ema_decay=0.5)
+    take_steps(optimizer, 3)
+    before = copy.deepcopy(params)
+    for change in (optimizer.eval, optimizer.train):
+        with optimizer.averaged(), pytest.raises(RuntimeError, match="averaged"):
+            change()
+        change()
+    assert_identical(params, before)
+
+
 def test_only_a_rule_with_a_readout_has_modes():
     """Trainer and Accelerate call these on any optimizer that has them."""
     assert not hasattr(optim.Lion, "eval") and not hasattr(optim.AdamW, "train")

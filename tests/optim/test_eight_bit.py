@@ -162,3 +162,12 @@ def test_scales_that_do_not_fit_are_an_error():
     optimizer.state[param]["exp_avg_scales"] = torch.ones(1)
     with pytest.raises(RuntimeError, match="damaged"):
         optimizer.step()
+
+
+def test_it_resumes_when_it_was_switched_on_in_a_group():
+    params = random_params(SHAPES)
+    optimizer, resumed = optim.AdamW(params), optim.AdamW(params)
+    optimizer.param_groups[0]["state_dtype"] = torch.int8
+    take_steps(optimizer, 2)
+    resumed.load_state_dict(through_a_file(optimizer.state_dict()))
+    assert_identical(resumed.state_dict()["state"], optimizer.state_dict()["state"])

@@ -141,3 +141,15 @@ def test_weight_decay_is_refused_even_when_it_is_set_later():
     optimizer.param_groups[0]["weight_decay"] = 0.1
     with pytest.raises(RuntimeError, match="weight_decay option is not compatible with sparse gradients"):
         optimizer.step()
+
+
+def test_torch_resumes_a_table_that_had_no_gradient_in_the_last_step():
+    table, other = params = [torch.zeros(4, 2), torch.zeros(2)]
+    ours, theirs = (each.SGD(params, momentum=0.9, nesterov=True) for each in (optim, torch.optim))
+    other.grad, sparse = torch.ones(2), torch.eye(4, 2).to_sparse(1)
+    for table.grad in (sparse, None):
+        ours.step()
+    theirs.load_state_dict(ours.state_dict())
+    table.grad = sparse
+    theirs.step()
+    assert theirs.state[table]["momentum_buffer"].is_sparse

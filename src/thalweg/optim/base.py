@@ -24,6 +24,8 @@ from thalweg.optim.recipe import Recipe
 from thalweg.optim.settings import EXTRAS, Group, Settings
 from thalweg.plan.trace import AVERAGE
 
+INSIDE_AVERAGED = "The optimizer cannot {} inside `with optimizer.averaged()`."
+
 
 class Fused(Optimizer):
     """An optimizer that steps by a rule's fused kernel. Every class also takes these keywords.
@@ -86,7 +88,7 @@ class Fused(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take one step, after calling `closure` if there is one, and return its result."""
         if self._is_averaged:
-            raise RuntimeError("The optimizer cannot step inside `with optimizer.averaged()`.")
+            raise RuntimeError(INSIDE_AVERAGED.format("step"))
         loss = None
         if closure is not None:
             with torch.enable_grad():

@@ -122,6 +122,7 @@ class Binder:
     def __init__(self) -> None:
         self.binding: Binding | None = None
         self.sparse_params: set[Tensor] = set()
+        """Those whose latest gradient was sparse."""
 
     def bind(
         self, recipe: Recipe, groups: Sequence[Group], state: OptimizerState, defaults: Collection[str] = ()
@@ -154,7 +155,8 @@ class Binder:
             return self.bind(recipe, groups, state, defaults)
         operands = binding.adopt(roster, groups, state)
         self.binding = binding
-        self.sparse_params = {member.param for member in binding.members if member.sparse}
+        self.sparse_params &= {param for param in (*params, *roster.idle) if param.grad is None}
+        self.sparse_params.update(member.param for member in binding.members if member.sparse)
         return binding, operands
 
 

@@ -74,4 +74,4 @@ def _keep_settings(loaded: Group, current: Group, own_settings: Collection[str])
 def _keeps_dtype(name: str, value: Any, param: Tensor, group: Group) -> bool:
     if name == "step" or not isinstance(value, Tensor) or value.dtype == param.dtype:
         return False
-    return FORMAT_KEY in group or param.itemsize == 2
+    return FORMAT_KEY in group or group.get("state_dtype") is not None or param.itemsize == 2

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from thalweg.kernels.evaluating import as_reals, evaluate
 from thalweg.optim import eight_bit
-from thalweg.optim.base import Fused
+from thalweg.optim.base import INSIDE_AVERAGED, Fused
 from thalweg.optim.settings import Group, read_options
 from thalweg.plan.graph import walk
 from thalweg.plan.trace import numbers_in, trace_readout
@@ -24,7 +24,7 @@ class WithReadout(Fused):
         """Put the point to report into the weights, for evaluating or saving the model."""
         for group in self.param_groups:
             if group.get("train_mode", True):
-                for param in filter(self.state.get, group["params"]):
+                for param in self._to_swap(group):
                     point = self._readout(param, group)
                     # Inverting the readout would not give the training weights back exactly.
                     self.state[param][TRAIN_WEIGHTS] = param.detach().clone()
@@ -36,7 +36,7 @@ class WithReadout(Fused):
         """Put back the weights at which gradients are taken."""
         for group in self.param_groups:
             if not group.get("train_mode", True):
-                params = list(filter(self.state.get, group["params"]))
+                params = self._to_swap(group)
                 if not all(TRAIN_WEIGHTS in self.state[param] for param in params):
                     raise RuntimeError(
                         f"The state has no {TRAIN_WEIGHTS!r} to go back to. To load a distributed checkpoint "
@@ -45,6 +45,12 @@ class WithReadout(Fused):
                 for param in params:
                     param.copy_(self.state[param].pop(TRAIN_WEIGHTS))
                 group["train_mode"] = True
+
+    def _to_swap(self, group: Group) -> list[Tensor]:
+        """The parameters that have state, each once."""
+        if self._is_averaged:
+            raise RuntimeError(INSIDE_AVERAGED.format("change between train() and eval()"))
+        return list(filter(self.state.get, dict.fromkeys(group["params"])))
 
     def _admit(self, groups: list[Group]) -> None:
         super()._admit(groups)
