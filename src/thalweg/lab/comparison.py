@@ -163,6 +163,9 @@ def compare(
     return Comparison(posed, race.settings, results, interrupted, unfinished)
 
 
+_MOST_STEPS = 10_000_000
+
+
 def _settings(
     problem: Problem,
     steps: int | None,
@@ -178,6 +181,8 @@ def _settings(
     if target is not None and not isfinite(target):
         raise ValueError(f"target must be a finite number, not {target!r}.")
     steps = _count("steps", steps, problem.steps)
+    if steps > _MOST_STEPS:
+        raise ValueError(f"steps must be at most {_MOST_STEPS:,}, not {steps:,}.")
     trials = _count("trials", trials, len(grid) if grid else problem.trials, len(grid) if grid else 1)
     count, seed = _count("seeds", seeds, problem.seeds), _count("seed", seed, 0, 0)
     if not problem.noisy:

@@ -1,5 +1,6 @@
 """Run a solver of `minimize` under the same budget of gradients as the rules."""
 
+import warnings
 from contextlib import suppress
 from time import perf_counter
 
@@ -21,6 +22,8 @@ def solver_names() -> list[str]:
 
 def solve(objective: Objective, job: Job, budget: int) -> Run:
     """A value with its gradient costs one evaluation, and a Hessian one for each variable."""
+    from scipy.optimize import OptimizeWarning
+
     from thalweg.solvers.minimizing import minimize
 
     spent, began = 0, None
@@ -48,15 +51,23 @@ def solve(objective: Objective, job: Job, budget: int) -> Run:
         seconds.append(perf_counter() - (began or 0.0))
 
     name = job.method.algorithm
-    with suppress(_BudgetSpent), np.errstate(all="ignore"):
-        minimize(
-            value_and_gradient,
-            objective.start.copy(),
-            method=name,
-            jac=True,
-            hess=hessian if objective.hessian and "newton" in name else None,
-            callback=note,
-            options={"maxiter": budget, **job.method.options},
-        )
+    with (
+        suppress(_BudgetSpent),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(action="error", category=OptimizeWarning),
+    ):
+        try:
+            minimize(
+                value_and_gradient,
+                objective.start.copy(),
+                method=name,
+                jac=True,
+                hess=hessian if objective.hessian and "newton" in name else None,
+                callback=note,
+                options={"maxiter": budget, **job.method.options},
+            )
+        except OptimizeWarning as unknown_option:
+            # The table would otherwise name a setting that had no effect.
+            raise ValueError(str(unknown_option)) from None
     values = np.array([objective.judged(point) for point in path])
     return Run(job, np.arange(len(path)), np.array(evaluations), values, np.array(seconds), np.array(path))
