@@ -294,3 +294,13 @@ def test_the_record_keeps_its_format():
 def test_bad_input_is_explained(arguments, message):
     with pytest.raises(ValueError, match=message):
         thalweg.compare(**{"problem": VALLEY, "start": FAR, "methods": "sgd", **arguments})
+
+
+def test_a_rule_that_changes_its_rate_in_place_does_not_change_the_sweeps():
+    @rule()
+    def halved(w, g, s, t, *, lr=0.1):
+        lr *= 0.5
+        return w - lr * g
+
+    swept = thalweg.compare("x^2", [1], halved, rates=[0.2, 0.4], steps=3)[0]
+    assert [trial.final for trial in swept.trials] == pytest.approx([0.8**6, 0.6**6])

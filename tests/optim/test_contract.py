@@ -57,7 +57,7 @@ def test_the_kernel_is_the_rule(backend, tested, options, dtype, float64_by_defa
 @pytest.mark.parametrize("tested", RULES.values(), ids=str)
 def test_a_rate_of_zero_and_a_zero_gradient_change_nothing(backend, tested):
     """Distributed checkpoints make state with such a step."""
-    params = random_params([(40,)], device=backend.device) + [torch.zeros(3, device=backend.device)]
+    params = [*random_params([(40,)], device=backend.device), torch.zeros(3, device=backend.device)]
     before = [param.detach().clone() for param in params]
     for param in params:
         param.grad = torch.zeros_like(param)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from tests.optim import ranks
 from tests.optim.twins import assert_identical, assert_same
@@ -88,7 +89,13 @@ def test_eight_bit_state_shards_and_resumes(two_ranks, folder):
     assert_identical(resumed, unbroken)
     # One rank has other blocks, so its codes differ by their rounding.
     assert_same(ranks.eight_bit_resume(folder, ranks.Place()), unbroken, rtol=0, atol=2e-3)
-    assert_same(ranks.alone("Lamb", 6)[:4], unbroken, rtol=0, atol=4e-3, check_dtype=False)
+    model, optimizer = ranks.sharded("Lamb", ranks.Place(), torch.float32, state_dtype=torch.int8)
+    ranks.train(model, optimizer, range(6), ranks.Place())
+    exact, sharded, unsharded = map(
+        parameters_to_vector, (ranks.alone("Lamb", 6)[:4], unbroken, ranks.whole(model.parameters()))
+    )
+    # Sharding adds no error beyond that of the 8 bits themselves.
+    assert (sharded - exact).norm() < 1.5 * (unsharded - exact).norm()
 
 
 def test_muon(two_ranks, folder):

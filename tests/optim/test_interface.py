@@ -4,6 +4,8 @@ import copy
 import gc
 import inspect
 import pickle
+import subprocess
+import sys
 import tracemalloc
 import weakref
 
@@ -338,3 +340,11 @@ def test_a_compiled_model_and_a_compiled_step(backend):
     params, optimizer = train(optim, lambda each: torch.compile(each, backend="aot_eager"))
     torch.testing.assert_close(params, train(torch.optim, lambda each: each)[0])
     assert optimizer.backends == {backend.name: 2}
+
+
+def test_without_torch_the_import_says_what_to_install():
+    code = "import sys; sys.modules['torch'] = None; import thalweg.optim"
+    assert (
+        "pip install 'torch"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )

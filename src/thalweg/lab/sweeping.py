@@ -41,9 +41,8 @@ class _Descent:
         self.state = self.rule.start(self.weights, **self.options)
 
     def step(self, t: int) -> None:
-        if self.schedule is not None:
-            self.options["lr"] = self.rates * self.schedule(t - 1)
-        # Copies, since a rule may keep the weights or the gradient as its state.
+        # Copies, since a rule may change its arguments in place, or keep them as its state.
+        self.options["lr"] = self.rates * (1.0 if self.schedule is None else self.schedule(t - 1))
         w, g = self.weights.copy(), self.gradients.copy()
         self.weights[...] = self.rule.function(w, g, self.state, t, **self.options)
 

@@ -4,7 +4,9 @@ import sys
 from importlib.util import find_spec
 
 if find_spec("torch") is None:
-    raise ImportError("thalweg.optim needs PyTorch. Install it with: pip install 'thalweg[torch]'")
+    raise ImportError(
+        "thalweg.optim needs PyTorch, the extra thalweg[torch]. Run: pip install 'torch>=2.11,<2.15'"
+    )
 
 import torch
 from torch.optim import *  # noqa: F403

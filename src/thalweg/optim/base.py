@@ -203,7 +203,9 @@ class Fused(Optimizer):
     def _exported(self, param: Tensor, entry: dict[str, Any]) -> dict[str, Any]:
         """One parameter's state as a checkpoint holds it. `entry` is not changed."""
         # A shard's 8-bit blocks would mean nothing on another number of ranks.
-        return eight_bit.decoded_entry(self.recipe, entry) if sharding.is_sharded(param) else entry
+        if sharding.is_sharded(param) or sharding.is_called_from("torch.distributed.checkpoint.state_dict"):
+            return eight_bit.decoded_entry(self.recipe, entry)
+        return entry
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         with faithful_loading(self, self.own_settings):

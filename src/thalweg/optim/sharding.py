@@ -60,9 +60,9 @@ def origin(param: Any) -> int:
     return int(sum(offset * stride for offset, stride in zip(offsets, param.stride(), strict=False)))
 
 
-def is_called_by_zero() -> bool:
-    """Whether ZeroRedundancyOptimizer is among the callers. It tells its inner optimizer nothing."""
-    module = sys.modules.get("torch.distributed.optim.zero_redundancy_optimizer")
+def is_called_from(module_name: str) -> bool:
+    """Whether this module is among the callers. torch's wrappers tell the optimizer nothing."""
+    module = sys.modules.get(module_name)
     frame = inspect.currentframe() if module else None
     while frame is not None and frame.f_globals is not vars(module):
         frame = frame.f_back
@@ -71,7 +71,7 @@ def is_called_by_zero() -> bool:
 
 def refuse_partial_norms(params: Iterable[Tensor], needs_global_norm: bool, needs_tensor_norms: bool) -> None:
     """Raise where this rank sees only a part of what a norm covers, and cannot ask the other ranks."""
-    if needs_global_norm and is_called_by_zero():
+    if needs_global_norm and is_called_from("torch.distributed.optim.zero_redundancy_optimizer"):
         raise ValueError(
             "max_grad_norm cannot be used under ZeroRedundancyOptimizer, which shows this optimizer only one "
             "rank's parameters. Call torch.nn.utils.clip_grad_norm_ on the whole model, or use FSDP2."
