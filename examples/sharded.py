@@ -43,4 +43,6 @@ for _ in range(50):
 dcp.save(checkpoint(), checkpoint_id=folder)
 if dist.get_rank() == 0:
     print(f"loss {loss:.3f}, gradient norm {optimizer.grad_norm:.3f}, back ends {optimizer.backends}")
+# gloo can abort at exit if its threads are still releasing the last collective's tensors.
+dist.barrier()
 dist.destroy_process_group()

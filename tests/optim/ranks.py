@@ -204,4 +204,5 @@ if __name__ == "__main__":
     )
     results = {job: globals()[job](folder, place) for job in sys.argv[4:]}
     torch.save(results, folder / f"{place.rank}-of-{place.size}.pt")
+    dist.barrier()
     dist.destroy_process_group()
