@@ -1,4 +1,4 @@
-"""What surrounds the step, on the CPU: `python -m benchmarks.usage [SECTION...]` prints Markdown."""
+"""Whole iterations, chores and commands: `python -m benchmarks.usage [SECTION...]` prints Markdown."""
 
 import io
 import subprocess
@@ -6,12 +6,15 @@ import sys
 from functools import partial
 from itertools import cycle
 from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
+from sklearn import linear_model
 
 from benchmarks.markdown import print_table
 from benchmarks.steps import seconds_of, versus
-from thalweg import optim
+from thalweg import linear, optim
 from thalweg.speed.models import GPT, mlp
 from thalweg.speed.shapes import MODELS
 from thalweg.speed.steps import Workload
@@ -174,7 +177,49 @@ def first_step(device="cpu"):
     print_table(["In a new process", "Time"], rows)
 
 
-SECTIONS = {each.__name__: each for each in (iterations, sparse, chores, first_step)}
+def predictions():
+    rows, generator = [], np.random.default_rng(0)
+    for name in ("Lasso", "LogisticRegression", "SGDClassifier"):
+        x = generator.standard_normal((200_000, 60))
+        y = np.sign(x[:2000, 0] + x[:2000, 1] + generator.standard_normal(2000))
+        models = {
+            "ours": getattr(linear, name)().fit(x[:2000], y),
+            "peer": getattr(linear_model, name)().fit(x[:2000], y),
+        }
+        sides = (
+            {side: partial(model.predict, x[:count]) for side, model in models.items()}
+            for count in (1, 1000, len(x))
+        )
+        rows.append([name, *(versus(**interleaved(each, 0.2)) for each in sides)])
+    print_table(["`predict` against scikit-learn, 60 columns", "1 row", "1,000 rows", "200,000 rows"], rows)
+
+
+def commands():
+    """Whole processes, with Numba's cache filled."""
+
+    def seconds(*arguments):
+        command = partial(
+            subprocess.check_output, [sys.executable, "-m", "thalweg", *arguments], stderr=subprocess.DEVNULL
+        )
+        command()
+        return in_words(seconds_of(command))
+
+    rows = [
+        ["`minimize`, Rosenbrock", seconds("minimize", "(1-x)^2 + 100(y-x^2)^2", "--start", "-1.2,1")],
+        ["`stationary`, a cubic in two variables", seconds("stationary", "x^3 - 3x + y^2")],
+    ]
+    with TemporaryDirectory() as folder:
+        table, model = f"{folder}/table.csv", f"{folder}/model.json"
+        for count in (20_000, 200_000):
+            x = np.random.default_rng(0).standard_normal((count, 21))
+            x[:, 0] += x[:, 1:4].sum(axis=1)
+            np.savetxt(table, x, "%.5f", ",", header=",".join(f"c{k}" for k in range(21)), comments="")
+            rows.append([f"`fit`, {count:,} × 20", seconds("fit", table, "--target", "c0", "--save", model)])
+            rows.append([f"`predict`, {count:,} × 20", seconds("predict", model, table)])
+    print_table(["Command", "Time"], rows)
+
+
+SECTIONS = {each.__name__: each for each in (iterations, sparse, chores, first_step, predictions, commands)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

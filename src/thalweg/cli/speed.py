@@ -63,9 +63,7 @@ def _print_table(cells: list["Cell"], machine: str, mean: float | None) -> None:
     from thalweg.speed.timing import in_words
 
     numbers = [Column(title, justify="right") for title in ("Thalweg", "torch", "speed-up")]
-    table = Table(
-        "model", "optimizer", *numbers, "torch's best mode", title=f"One step ({machine})", box=None
-    )
+    table = Table("model", "optimizer", *numbers, "its mode", title=f"One step ({machine})", box=None)
     for cell in cells:
         peer = cell.fastest_peer
         beside = (
