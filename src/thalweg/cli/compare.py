@@ -11,6 +11,7 @@ import typer
 from thalweg.cli import table_options as options
 from thalweg.cli.errors import plain_errors, script_errors
 from thalweg.cli.numbers import start_point
+from thalweg.lab.destinations import checked_path
 
 _INTERRUPTED = 130
 
@@ -58,7 +59,7 @@ def compare(
     from thalweg.lab.problems import is_data_file
 
     with plain_errors(), script_errors(_script(problem)):
-        paths = [saving.checked_path(path) for path in out or []]
+        paths = [checked_path(path, saving.WRITERS) for path in out or []]
         typed: dict[str, Any] = {
             "start": None if start is None else start_point(start),
             "methods": _methods(method),

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from thalweg.cli.errors import plain_errors
+from thalweg.lab.destinations import checked_path
 
 _PAGE_MARK = b"Made with Thalweg"
 
@@ -39,11 +40,7 @@ def diagnose(
 
 def _checked(path: Path) -> Path:
     """A page may replace an earlier page, but no other file."""
-    from thalweg.lab.saving import checked_path
-
-    if path.suffix.lower() != ".html":
-        raise ValueError(f"Cannot save {path}. End its name in .html.")
-    path = checked_path(path)
+    path = checked_path(path, [".html"])
     if path.exists() and _PAGE_MARK not in path.read_bytes():
         raise FileExistsError(
             f"{path} exists and is not a page from Thalweg. Choose another name with --out."

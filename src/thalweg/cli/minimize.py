@@ -1,5 +1,6 @@
 """`thalweg minimize`: a local minimum of a formula."""
 
+import json
 import math
 import warnings
 from typing import Annotated, Any
@@ -8,7 +9,6 @@ import typer
 
 from thalweg.cli.errors import plain_errors
 from thalweg.cli.numbers import entries, number, start_point
-from thalweg.cli.strict_json import to_json
 
 _REPORTED = ("success", "reason", "message", "method", "variables", "x", "fun", "jac", "nit", "nfev")
 # The library's advice names its Python arguments, some of which the command lacks.
@@ -38,6 +38,7 @@ def minimize(
     """Find a local minimum of a formula. The exit status is 1 if none is found."""
     from scipy.optimize import OptimizeWarning
 
+    from thalweg.lab.strict_json import plain
     from thalweg.solvers import minimizing
     from thalweg.solvers.formulas import parse_formula
 
@@ -63,7 +64,7 @@ def minimize(
     for in_python, here in _WORDING.items():
         result.message = result.message.replace(in_python, here)
     report = {"formula": formula} | {name: result[name] for name in _REPORTED}
-    typer.echo(to_json(report) if as_json else _describe(result))
+    typer.echo(json.dumps(plain(report)) if as_json else _describe(result))
     raise typer.Exit(0 if result.success else 1)
 
 

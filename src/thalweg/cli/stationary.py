@@ -1,11 +1,12 @@
 """`thalweg stationary`: the stationary points of a formula, classified."""
 
+import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from thalweg.cli.errors import plain_errors
-from thalweg.cli.strict_json import to_json
 
 
 def stationary(
@@ -14,8 +15,9 @@ def stationary(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Find the stationary points of a formula, and say which are minima, maxima and saddles."""
+    from thalweg.lab.strict_json import plain
     from thalweg.solvers.stationary import stationary_points
 
     with plain_errors():
         found = stationary_points(formula, time_limit=time_limit)
-    typer.echo(to_json(found) if as_json else str(found))
+    typer.echo(json.dumps(plain(asdict(found))) if as_json else str(found))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from thalweg.lab.destinations import checked_path
+
 if TYPE_CHECKING:
     from thalweg.linear.tabular import Dataset
 
@@ -18,8 +20,8 @@ Target = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        help="lasso, elastic-net, ridge, least-squares, logistic or logistic-lasso. By "
-        "default the target decides.",
+        help="lasso, elastic-net, ridge, least-squares, logistic or logistic-lasso. "
+        "By default the target decides.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -63,11 +65,7 @@ def output_path(name: Path | None, suffixes: Sequence[str], *inputs: Path) -> Pa
     """Refuse, before any work is done, a name that cannot be written or that would replace an input."""
     if name is None:
         return None
-    from thalweg.lab.saving import checked_path
-
-    if name.suffix.lower() not in suffixes:
-        raise ValueError(f"Cannot save {name}. End its name in {' or '.join(suffixes)}.")
-    path = checked_path(name)
+    path = checked_path(name, suffixes)
     refuse_overwriting([path], *inputs)
     return path
 
@@ -79,7 +77,7 @@ def refuse_overwriting(outputs: Sequence[Path], *inputs: Path) -> None:
 
 
 def save_text(path: Path, text: str) -> None:
-    from thalweg.lab.saving import replacing
+    from thalweg.diagnose.files import replacing
 
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

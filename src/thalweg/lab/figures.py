@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 from PIL import Image
 
+from thalweg.diagnose.files import replacing
 from thalweg.lab import reporting
 from thalweg.lab.drawing import draw_ground, draw_surface, finish, line_style, new_axes, verbatim
 from thalweg.lab.results import Result
 from thalweg.lab.runs import Array
-from thalweg.lab.saving import replacing
 from thalweg.lab.style import COLOURS, featured, loss_axis, style
 
 if TYPE_CHECKING:

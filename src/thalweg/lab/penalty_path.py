@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from thalweg.diagnose.files import replacing
 from thalweg.lab.drawing import finish, line_style, new_axes, verbatim
-from thalweg.lab.saving import replacing
 from thalweg.lab.style import COLOURS, TERRAIN, style
 from thalweg.linear.tabular import Fit, report
 from thalweg.tables.names import printable

@@ -53,7 +53,7 @@ class Race:
         # These go first, since what they reach may lower the target that the others are tuned for.
         untuned = {method: [method.settings.get("lr")] for method in self.tried if not method.is_tuned}
         self._try(untuned, True, on_run)
-        first, *later = round_sizes(settings.trials, (settings.rates and len(settings.rates)) or None)
+        first, *later = round_sizes(settings.trials, len(settings.rates) if settings.rates else None)
         grids = {method: settings.rates or first_grid(method.usual_lr, first) for method in tuned}
         self._try(grids, False, on_run)
         for count in later:

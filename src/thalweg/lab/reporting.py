@@ -1,6 +1,6 @@
 """A comparison in words, as a table and as plain data. The page shows the same words and table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict
 from math import isfinite, log10
 from textwrap import fill
@@ -12,6 +12,7 @@ from thalweg import __version__
 from thalweg.lab.problems.functions import StartedProblem
 from thalweg.lab.racing import BOTTOMLESS_LR
 from thalweg.lab.results import Result
+from thalweg.lab.strict_json import plain
 
 if TYPE_CHECKING:
     from thalweg.lab.comparison import Comparison
@@ -91,9 +92,8 @@ def notes(comparison: "Comparison") -> list[str]:
     if problem.noisy:
         said.append(
             f"Ranked by final {problem.measure}: the mean ± standard deviation over seeds "
-            f"{list(settings.seeds)}, "
-            f"after tuning on seeds {list(settings.tuning_seeds)}. "
-            f"Methods that the seeds cannot tell apart share a rank."
+            f"{list(settings.seeds)}, after tuning on seeds {list(settings.tuning_seeds)}. "
+            "Methods that the seeds cannot tell apart share a rank."
         )
     if isfinite(standard.floor):
         said.append("The function has no lower bound. Runs that left its local minimum count as diverged.")
@@ -122,18 +122,8 @@ def _caveats(comparison: "Comparison", result: Result) -> list[str]:
 
 def table(comparison: "Comparison") -> list[list[str]]:
     """The headings, then a row for each result."""
-    rows = [
-        [
-            "#",
-            "method",
-            "lr",
-            "steps",
-            "evaluations",
-            "time",
-            f"final {comparison.problem.measure}",
-            "rates that work",
-        ]
-    ]
+    measure = comparison.problem.measure
+    rows = [["#", "method", "lr", "steps", "evaluations", "time", f"final {measure}", "rates that work"]]
     for result in comparison:
         is_shared = sum(other.rank == result.rank for other in comparison) > 1
         steps = result.to_target("steps")
@@ -236,18 +226,3 @@ def as_dict(comparison: "Comparison") -> dict[str, Any]:
         "results": [details(result) for result in comparison],
     }
     return dict(plain(record))
-
-
-def plain(value: Any) -> Any:
-    """`value` as JSON can hold it: a number that is not finite becomes None, and an object its name."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    if isinstance(value, float):
-        return value if isfinite(value) else None
-    if isinstance(value, str | int | None):
-        return value
-    return f"{value.__module__}.{value.__qualname__}" if hasattr(value, "__qualname__") else repr(value)

@@ -7,8 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from thalweg.diagnose.files import replacing as replacing
-from thalweg.lab.reporting import plain, summary
+from thalweg.diagnose.files import replacing
+from thalweg.lab.destinations import checked_path
+from thalweg.lab.reporting import summary
+from thalweg.lab.strict_json import plain
 
 if TYPE_CHECKING:
     from thalweg.lab.comparison import Comparison
@@ -38,7 +40,7 @@ def as_json(comparison: "Comparison") -> str:
     return json.dumps(comparison.to_dict(), indent=2, allow_nan=False)
 
 
-_WRITERS: dict[str, Callable[["Comparison", Path], object]] = {
+WRITERS: dict[str, Callable[["Comparison", Path], object]] = {
     ".html": lambda comparison, path: path.write_text(comparison.to_html(), encoding="utf-8"),
     ".png": _picture,
     ".svg": _picture,
@@ -50,19 +52,7 @@ _WRITERS: dict[str, Callable[["Comparison", Path], object]] = {
 }
 
 
-def checked_path(name: str | PathLike[str]) -> Path:
-    """Refuse a name that cannot be saved to. Call it before a long comparison."""
-    path = Path(name).expanduser()
-    if path.suffix.lower() not in _WRITERS:
-        raise ValueError(f"Cannot save {path}. End its name in one of: {', '.join(_WRITERS)}.")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save {path}: there is no folder {path.parent}.")
-    if path.is_dir():
-        raise IsADirectoryError(f"Cannot save {path}: it is a folder.")
-    return path
-
-
 def save(comparison: "Comparison", name: str | PathLike[str]) -> None:
-    path = checked_path(name)
+    path = checked_path(name, WRITERS)
     with replacing(path) as draft:
-        _WRITERS[path.suffix.lower()](comparison, draft)
+        WRITERS[path.suffix.lower()](comparison, draft)

@@ -1,7 +1,7 @@
 "use strict";
 // The curves of a recorded run: the loss, and one tensor beside the whole model.
 
-const STEP_AXIS = { label: "step", counts: true };
+const STEP_AXIS = { label: "step" };
 const WHOLE = { colour: "#7b8794", dash: [3, 2], marker: "circle" };
 const CHOSEN = { colour: DATA.colours[0], dash: [], marker: "circle" };
 
