@@ -135,6 +135,35 @@ def test_the_index_that_pandas_saves_does_not_give_away_a_sorted_target(saved, h
     assert load_dataset(path, "price").features.number_names == ["area", "rooms"]
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "is_used", "is_told"),
+    [
+        ("Patient", np.arange(200) + 1, False, True),
+        ("id", [np.nan, *range(199)], False, True),
+        ("day", np.arange(200) + 1, True, True),
+        ("shop_id", np.arange(200) % 7, True, True),
+        ("ID", np.arange(200) / 8, True, False),
+        ("floors", np.arange(200) % 7, True, False),
+    ],
+)
+def test_a_likely_identifier_is_never_used_without_a_word(saved, houses, name, values, is_used, is_told):
+    dataset = load_dataset(saved(houses.assign(**{name: values})), "price")
+    assert (name in dataset.features.number_names) == is_used
+    assert any(f'"{name}"' in note for note in dataset.notes) == is_told
+
+
+def test_a_table_with_nothing_but_an_identifier_says_so(fitted, houses):
+    with pytest.raises(ValueError, match=r'no column that a model could use.*numbering the rows: "patient"'):
+        fitted(houses[["price"]].assign(patient=range(200)))
+
+
+def test_a_fold_that_holds_only_an_unseen_class_does_not_decide_the_penalty(fitted):
+    fit = fitted(pd.DataFrame({"x": [1.5, 2, 1, 5, 7, 8, 9.5], "price": list("aaabccc")}))
+    assert np.isfinite(fit.fold_losses).all()
+    assert fit.model.outputs(fit.dataset.features).argmax(axis=1)[[0, -1]].tolist() == [0, 2]
+    assert fit.chosen > 0
+
+
 def test_columns_can_be_ignored_or_declared_categories(fitted, houses):
     terms = fitted(houses, ignore=["AREA,3"], categorical=["rooms"]).model.encoding.terms()
     assert [term[:8] for term in terms] == ["rooms = "] * 5

@@ -1,6 +1,5 @@
 """Split a file into a target and the columns that may explain it, and tell regression from classification."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -9,13 +8,12 @@ import numpy as np
 
 from thalweg.linear.arrays import Array
 from thalweg.linear.tabular.families import FAMILIES, find_family
+from thalweg.linear.tabular.identifiers import find_identifiers
 from thalweg.tables import Kind, Reading, Source, Table, number_label, read_source
-from thalweg.tables.names import counted, listed, positional, quoted
+from thalweg.tables.names import counted, listed, quoted
 
 _FEWEST_ROWS = 5
 _MOST_CODES = 10
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id)|.*[a-z]I[dD]")
-_ROW_INDEX = (positional(1), "index", "Unnamed: 0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +80,15 @@ def load_dataset(
     notes = list(source.notes)
     y, classes = _read_target(source, name, model, name in declared, notes)
     table = source.table(kinds)
-    if identifiers := _identifiers(table, source):
+    identifiers, doubtful = find_identifiers(table, source)
+    if identifiers:
         notes.append(f"Left out, as numbering the rows: {listed(identifiers)}.")
         table = source.table({each: kind for each, kind in kinds.items() if each not in identifiers})
+    if doubtful:
+        notes.append(
+            f"Used as numbers, but may only identify rows or groups: {listed(doubtful)}. "
+            "If so, pass --ignore, or --categorical for groups."
+        )
     if (unknown := np.isnan(y)).any():
         notes.append(f"Left out {counted(unknown.sum(), 'row')} in which {quoted(name)} is missing.")
         table, y = table.take(np.flatnonzero(~unknown)), y[~unknown]
@@ -126,8 +130,7 @@ def _read_target(
         if model and not FAMILIES[model].classifies:
             raise ValueError(
                 f"{source.file}: --model {model} predicts numbers, but {quoted(name)} "
-                "holds categories such as "
-                f"{quoted(text.levels[-1])}. Use --model logistic."
+                f"holds categories such as {quoted(text.levels[-1])}. Use --model logistic."
             )
         blanks = int(text.levels[0] == "")
         return np.where(text.codes < blanks, np.nan, text.codes - blanks), text.levels[blanks:].tolist()
@@ -160,20 +163,7 @@ def _check_target(subject: str, y: Array, classes: list[str] | None) -> None:
     if classes and len(classes) > len(y) / 2:
         raise ValueError(
             f"{subject} has {len(classes):,} different values in {len(y):,} rows, such as "
-            f"{quoted(classes[0])}: "
-            "too many for classes. Choose another --target."
+            f"{quoted(classes[0])}: too many for classes. Choose another --target."
         )
     if classes and np.sort(np.bincount(y.astype(np.intp)))[-2] < 3:
         raise ValueError(f"{subject} needs two classes with at least 3 rows each.")
-
-
-def _identifiers(table: Table, source: Source) -> list[str]:
-    """In a file sorted by its target, a row's number would seem to predict it."""
-    names = [
-        name
-        for name in table.number_names
-        if _IDENTIFIER.fullmatch(name)
-        or (source.has_header and name == source.names[0] and name in _ROW_INDEX)
-    ]
-    columns = {name: table.vector(name) for name in names}
-    return [name for name, ids in columns.items() if (ids % 1 == 0).all() and len(np.unique(ids)) == len(ids)]

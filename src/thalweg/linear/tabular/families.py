@@ -45,6 +45,11 @@ def find_family(typed: str) -> str:
     return name
 
 
+def require_penalty(name: str) -> None:
+    if FAMILIES[name].l1_ratio is None:
+        raise ValueError(f"--model {name} has no penalty, so there is no path to draw.")
+
+
 def penalty_grid(family: Family, X: Matrix, y: Array) -> Array:
     """From a penalty that leaves next to nothing of the coefficients, to one that hardly matters."""
     rows, features = X.shape

@@ -1,6 +1,7 @@
 """Hold rows out, choose the penalty by cross-validation on the rest, fit, and score."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,8 +57,7 @@ def fit_dataset(dataset: Dataset, *, hold_out: float = 0.2, seed: int = 0) -> Fi
     with warnings.catch_warnings():
         # Only trouble at the chosen penalty matters, and the last fit shows that.
         warnings.simplefilter("ignore")
-        folds = range(1 if len(rows) > _MANY_ROWS else min(_FOLDS, len(rows)))
-        losses = np.array([_fold_losses(dataset, rows, fold, alphas) for fold in folds])
+        losses = np.array([_fold_losses(dataset, *fold, alphas) for fold in _folds(dataset, rows)])
         chosen = int(losses.mean(axis=0).argmin())
         path, _ = fit_path(family, X, y, alphas)
     with warnings.catch_warnings(record=True) as troubles:
@@ -91,20 +91,27 @@ def _encode_rows(dataset: Dataset, rows: Array) -> tuple[Encoding, Matrix]:
     table = dataset.features.take(rows)
     encoding = learn_encoding(table, dataset.categorical)
     if not encoding.width:
-        why = " ".join(report.encoding_notes(encoding, table))
+        why = " ".join([*dataset.notes, *report.encoding_notes(encoding, table)])
         raise ValueError(f"{dataset.file} has no column that a model could use. {why}".strip())
     return encoding, encoding.matrix(table)
 
 
-def _fold_losses(dataset: Dataset, rows: Array, fold: int, alphas: Array) -> list[float]:
-    """Rows are sorted by class, so taking every fifth gives each fold its share of each."""
+def _folds(dataset: Dataset, rows: Array) -> Iterator[tuple[Array, Array]]:
+    """The rows to fit and to score. They are sorted by class, so every fifth gives a fair share of each."""
+    for fold in range(1 if len(rows) > _MANY_ROWS else _FOLDS):
+        train, test = np.delete(rows, np.s_[fold::_FOLDS]), rows[fold::_FOLDS]
+        if dataset.classes:
+            # A class that this fold never fits would cost the same at every penalty.
+            test = test[np.isin(dataset.y[test], dataset.y[train])]
+        if len(test):
+            yield train, test
+
+
+def _fold_losses(dataset: Dataset, train: Array, test: Array, alphas: Array) -> list[float]:
     family = FAMILIES[dataset.model]
-    train, test = np.delete(rows, np.s_[fold::_FOLDS]), rows[fold::_FOLDS]
     table, y, truth = dataset.features.take(train), dataset.y[train], dataset.y[test]
     if family.classifies:
-        # A class that this fold never fits would cost the same at every penalty.
-        test = test[np.isin(truth, y)]
-        truth = np.searchsorted(np.unique(y), dataset.y[test])
+        truth = np.searchsorted(np.unique(y), truth)
     encoding = learn_encoding(table, dataset.categorical)
     if encoding.width:
         X, unseen = encoding.matrix(table), encoding.matrix(dataset.features.take(test))

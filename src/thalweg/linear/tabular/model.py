@@ -126,6 +126,13 @@ def _from_record(record: dict[str, Any]) -> TableModel:
     if not {str(record["target"]), *encoding.kinds} <= set(layout):
         raise ValueError("the layout lacks a column")
     return TableModel(
-        *(record["model"], record["alpha"], record["target"], classes, layout, bool(record["has_header"])),
-        *(encoding, coefficients, intercepts),
+        family=record["model"],
+        alpha=record["alpha"],
+        target=record["target"],
+        classes=classes,
+        layout=layout,
+        has_header=bool(record["has_header"]),
+        encoding=encoding,
+        coefficients=coefficients,
+        intercepts=intercepts,
     )

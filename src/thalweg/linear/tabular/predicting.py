@@ -86,9 +86,8 @@ def _match_columns(model: TableModel, source: Source) -> dict[str, str]:
             if len(layout) == len(source.names):
                 return dict(zip(layout, source.names, strict=True))
         raise ValueError(
-            f"{source.file} has {counted(len(source.names), 'column')}. With no header to "
-            "match them by, it needs "
-            f"the {len(model.layout)} of the fitted file in their order, with or without the target."
+            f"{source.file} has {counted(len(source.names), 'column')}. With no header to match them by, "
+            f"it needs the {len(model.layout)} of the fitted file in their order, with or without the target."
         )
     found = {name: theirs for name in needed if (theirs := source.match(name))}
     if lacking := [name for name in needed if name not in found]:
@@ -111,8 +110,7 @@ def _check_units(encoding: Encoding, table: Table, file: str) -> None:
         if differs and np.nan_to_num(table.vector(name)).any():
             raise ValueError(
                 f"{file}: column {quoted(name)} is in {given or 'plain numbers'}, but the "
-                "model was fitted on "
-                f"{fitted or 'plain numbers'}. Write it as it was written then."
+                f"model was fitted on {fitted or 'plain numbers'}. Write it as it was written then."
             )
 
 
