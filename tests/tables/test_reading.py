@@ -184,6 +184,11 @@ def test_parquet_keeps_every_digit_and_its_missing_cells(tmp_path):
     assert labels(table, "kind") == ["a", "b", "", "a"]
 
 
+def test_a_table_of_numbers_and_times_is_not_taken_for_libsvm(read):
+    table = read("price\tstart\n5\t12:30\n7\t14:05\n")
+    assert (table.vector("price").tolist(), labels(table, "start")) == ([5, 7], ["12:30", "14:05"])
+
+
 def test_libsvm_stays_sparse_and_keeps_its_indices(read):
     table = read("\ufeff+1 1:0.5 7:2\r\n-1 3:4\r\n")
     assert table.number_names == ["label", "1", "3", "7"]

@@ -1,4 +1,8 @@
-"""Tell a table's title, header and data apart, and stop where that is doubtful."""
+"""Tell a table's title, header and data apart, and stop where that is doubtful.
+
+DuckDB's own choice cannot be used. It takes a spreadsheet's title ("Sales,,") for the header, and so the
+first row of a headerless file with text, "NA" or decimal commas in it. It skips all above a long last row.
+"""
 
 import re
 from collections.abc import Sequence

@@ -16,6 +16,7 @@ from thalweg.tables.sheet import Sheet
 from thalweg.tables.table import Reading, Source
 
 _LIBSVM_LINE = re.compile(r"^[-+\d.e]+([ \t]+(qid:\d+|\d+:[-+\d.eE]+))+[ \t]*(#.*)?$", re.MULTILINE)
+_TABBED_HEADER = re.compile(r'\s*"?[^\W\d].*\t')
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _OFFLINE = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 
@@ -54,16 +55,13 @@ def read_source(
             if signature == b"PAR1":
                 shutil.copyfile(path, copy)
                 return _read_parquet(database, copy, path.name)
-            if _LIBSVM_LINE.search(_copy_text(path, copy)) and reading.separator is None:
+            if _is_libsvm(_copy_text(path, copy)) and reading.separator is None:
                 from thalweg.tables.libsvm import read_libsvm
 
                 return read_libsvm(copy, path.name)
             return _read_text(database, copy, path.name, reading, wanted)
         except duckdb.Error as error:
-            cause = re.split(r"\n(?:Possible|The search space|\n)", str(error).replace(str(copy), path.name))[
-                0
-            ]
-            cause = "; ".join(line[:120].strip(" .") for line in cause.split("Error: ", 1)[-1].splitlines())
+            cause = _cause(str(error).replace(str(copy), path.name))
             advice = "" if signature == b"PAR1" else " Mend the row or its quotes, or pass --separator."
             raise ValueError(f"{path.name} cannot be read: {cause}.{advice}") from None
         except RuntimeError as error:
@@ -71,6 +69,12 @@ def read_source(
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
+
+
+def _cause(message: str) -> str:
+    """DuckDB's message on one line, without its advice, which names options that the user cannot set."""
+    opening = re.split(r"\n(?:Possible|The search space|\n)", message)[0].split("Error: ", 1)[-1]
+    return "; ".join(line[:120].strip(" .") for line in opening.splitlines())
 
 
 def _copy_text(path: Path, copy: Path) -> str:
@@ -85,6 +89,11 @@ def _copy_text(path: Path, copy: Path) -> str:
     if not beginning.strip():
         raise ValueError(f"{path.name} is empty.")
     return beginning
+
+
+def _is_libsvm(beginning: str) -> bool:
+    """A row of a table with times, such as "5<tab>12:30", has the same form, but its header has not."""
+    return bool(_LIBSVM_LINE.search(beginning)) and not _TABBED_HEADER.match(beginning)
 
 
 def _read_parquet(database: duckdb.DuckDBPyConnection, copy: Path, name: str) -> Source:

@@ -66,9 +66,9 @@ class Sheet(Source):
 
     def _unit(self, name: str, column: Cells, advice: str) -> str:
         entries = column.entry[(column.content == Content.NUMBER) & (column.entry > 0)]
-        units = {unit.removesuffix("s") if len(unit) > 3 else unit for unit in set(column.units[entries])} - {
-            ""
-        }
+        written = set(column.units[entries]) - {""}
+        # "day" and "days" are one unit, but "m" and "ms" are two.
+        units = {unit.removesuffix("s") if len(unit) > 3 else unit for unit in written}
         if not units:
             return ""
         # Beside "5%", the number 0.05 could mean the same or a hundredth of it.
