@@ -56,6 +56,24 @@ def test_every_method_meets_the_same_weights_and_batches(data):
     assert len(set(compared["a"].reported.finals)) == 2
 
 
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_a_sampler_with_its_own_generator_gives_every_method_the_same_order(data, is_batched):
+    loading = torch.utils.data
+    dataset = loading.TensorDataset(*map(torch.cat, zip(*data["batches"], strict=True)))
+    before = (generator := torch.Generator()).get_state()
+    sampler = loading.WeightedRandomSampler(torch.ones(64), 64, generator=generator)
+    order = {"batch_sampler": loading.BatchSampler(sampler, 8, False)} if is_batched else {"sampler": sampler}
+    data["batches"] = loading.DataLoader(dataset, **order)
+    compared = thalweg.compare(network, None, {"a": "sgd", "b": "sgd"}, **data, steps=10, trials=2, seeds=1)
+    assert finals(compared)["a"] == finals(compared)["b"]
+    assert torch.equal(generator.get_state(), before)
+
+
+def test_a_setting_of_the_wrong_form_names_its_method():
+    with pytest.raises(ValueError, match=r"torch.Adam\(betas=0.9\) cannot be made"):
+        thalweg.compare("valley", methods="torch.optim.Adam(betas=0.9)")
+
+
 def test_trials_on_a_dask_cluster_give_the_same_results(data):
     distributed = pytest.importorskip("distributed")
     methods = ["sgd", torch.optim.RAdam]

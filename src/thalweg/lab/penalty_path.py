@@ -14,6 +14,7 @@ from thalweg.diagnose.files import replacing
 from thalweg.lab.drawing import finish, line_style, new_axes, verbatim
 from thalweg.lab.style import COLOURS, TERRAIN, style
 from thalweg.linear.tabular import Fit, report
+from thalweg.linear.tabular.families import require_penalty
 from thalweg.tables.names import printable
 
 _NAMED, _DRAWN = 8, 300
@@ -58,8 +59,7 @@ def plot_validation(fit: Fit, ax: Any = None) -> Any:
 
 
 def _penalty_axes(fit: Fit, ax: Any) -> Any:
-    if len(fit.alphas) == 1:
-        raise ValueError(f"--model {fit.model.family} has no penalty, so there is no path to draw.")
+    require_penalty(fit.model.family)
     ax = new_axes(ax)
     ax.set(xscale="log", xlabel="penalty (weaker to the right)")
     ax.xaxis.set_inverted(True)

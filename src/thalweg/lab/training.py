@@ -92,7 +92,10 @@ def _optimizer(job: Job, parameters: list[torch.Tensor]) -> Any:
         from thalweg.optim import from_rule
 
         algorithm = from_rule(algorithm)
-    return algorithm(parameters, lr=job.lr, **job.method.options)
+    try:
+        return algorithm(parameters, lr=job.lr, **job.method.options)
+    except TypeError as error:
+        raise ValueError(f"{job.method.name} cannot be made with these settings: {error}.") from error
 
 
 def _inner(optimizer: Any, parameters: list[torch.Tensor]) -> dict[str, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from os import PathLike
-from os.path import isfile
+from os.path import expanduser, isfile
 from typing import Any
 
 from thalweg.lab.problems.arrays import ArrayProblem
@@ -16,7 +16,7 @@ __all__ = ["BUILT_IN", "ArrayProblem", "FormulaProblem", "FunctionProblem", "Pro
 def is_data_file(given: Any) -> bool:
     if isinstance(given, str) and given not in BUILT_IN and not given.endswith(".py"):
         # Path.is_file would raise on a long formula.
-        return given.lower().endswith((".csv", ".tsv", ".parquet")) or isfile(given)  # noqa: PTH113
+        return given.lower().endswith((".csv", ".tsv", ".parquet")) or isfile(expanduser(given))  # noqa: PTH111, PTH113
     return isinstance(given, PathLike)
 
 

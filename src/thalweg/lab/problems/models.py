@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -150,16 +150,17 @@ class ModelProblem(Problem):
         batches = self._batches
         if isinstance(batches, Sequence):
             return [batches[index] for index in torch.randperm(len(batches)).tolist()]
-        if getattr(batches, "generator", None) is not None:
-            # A loader's own generator would carry on from run to run, giving each method another order.
+        if _generators(batches):
+            # A loader's own generators would carry on from run to run, giving each method another order.
             batches = deepcopy(batches, {id(data := getattr(batches, "dataset", None)): data})
-            batches.generator.manual_seed(int(torch.randint(2**31, ())))  # type: ignore[attr-defined]
+            for generator in _generators(batches):
+                generator.manual_seed(int(torch.randint(2**31, ())))
         return batches
 
     def _trainee(self) -> Trainee:
         model = self._build()
         parameters = _trained(model)
-        stream = (batch for _ in iter(int, 1) for batch in self._epoch())
+        stream = (batch for _ in count() for batch in self._epoch())
         followed = torch.from_numpy(self._followed.copy())
 
         def next_batch() -> Callable[[], torch.Tensor]:
@@ -221,6 +222,12 @@ def _numbered_run(index: int, problem: ModelProblem, job: Job, steps: int, recor
         # A first, short run keeps compiling and loading out of the time.
         problem.run_one(job, 1, record=False)
     return index, problem.run_one(job, steps, record)
+
+
+def _generators(loader: Any) -> list[torch.Generator]:
+    samplers = [getattr(owner, "sampler", None) for owner in (loader, getattr(loader, "batch_sampler", None))]
+    found = (getattr(owner, "generator", None) for owner in (loader, *samplers))
+    return list(dict.fromkeys(each for each in found if isinstance(each, torch.Generator)))
 
 
 def _trained(model: torch.nn.Module) -> list[torch.Tensor]:
