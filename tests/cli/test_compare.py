@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -72,6 +73,32 @@ def test_a_model_in_a_file(tmp_path):
     assert json.loads(result.stdout)["results"][0]["final"] < 1e-4
 
 
+def test_what_a_function_prints_in_a_replay_or_for_a_picture_stays_out_of_the_json(tmp_path):
+    (path := tmp_path / "loud.py").write_text("def bowl(x):\n    print('called')\n    return x @ x")
+    options = ["--start", "1,2", "-m", "sgd(lr=0.4),sgd(lr=1e-5)", "--steps", 20, "--json"]
+    result = run(f"{path}:bowl", *options, "--out", tmp_path / "a.png")
+    assert [row["lr"] for row in json.loads(result.stdout)["results"]] == [0.4, 1e-5]
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page():
+    command = [sys.executable, "-m", "thalweg", "compare", "valley", "-m", "sgd"]
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    assert "≤" in subprocess.run(command, capture_output=True, check=True, env=environment).stdout.decode()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe raises another error there")
+@pytest.mark.parametrize("line", ["compare valley -m sgd --out", "fit t.csv --target y --save"])
+def test_a_closed_pipe_costs_no_file_and_gets_no_message(line, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{n / 2},{n * n}\n" for n in range(20)))
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "thalweg", *line.split(), "kept.json"]
+    ended = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert ended.stderr == "Saved kept.json\n"
+    assert json.loads((tmp_path / "kept.json").read_text())["version"] == 1
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_prints_and_saves_what_has_finished(tmp_path):
     (path := tmp_path / "slow.py").write_text(ENDLESS)
@@ -96,6 +123,8 @@ def test_ctrl_c_prints_and_saves_what_has_finished(tmp_path):
         (["x^2", "--start", "one"], "numbers between commas"),
         (["valley", "--out", "a.docx"], "End its name"),
         (["valley", "--out", "absent/a.html"], "no folder"),
+        (["valley", "--jobs", "0"], "--jobs must be at least 1"),
+        (["valley", "--target", "0.1"], "use --goal"),
         (["absent.py:f"], "no file"),
         (["mine.py"], "mine.py:function"),
         (["mine.py:bowel"], "Did you mean 'bowl'"),

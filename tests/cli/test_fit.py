@@ -113,6 +113,7 @@ def test_compare_races_on_the_model_of_fit():
         ("fit sales.csv --target sales --save nowhere/model.json", "no folder"),
         ("fit sales.csv --target sales --save sales.csv", ".json"),
         ("fit sales.csv --target sales --model linear --plot path.png", "no path to draw"),
+        ("fit unread.csv --target sales --model least-squares --plot path.png", "no path to draw"),
         ("predict sales.csv sales.csv", "not a whole saved model"),
         ("predict model.json sales.csv --out sales.csv", "it is being read"),
         ("compare sales.csv", "--target"),

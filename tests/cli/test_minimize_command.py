@@ -50,6 +50,8 @@ def test_no_minimum_is_status_1_and_still_strict_json():
         (["7"], "constant"),
         (["x + y", "--start", "1"], "each variable (x, y)"),
         (["x^2", "--start", "one"], "not a number"),
+        (["x^2", "--start", "nan"], "--start must be finite"),
+        (["x^2", "--bounds", "2:1"], '--bounds: no number lies within "2:1"'),
         (["x^2", "--bounds", "1"], "LOW:HIGH"),
         (["x^2", "--method", "simplex"], "simplex"),
         (["x^2", "--lr", "0.1"], "--method adam"),

@@ -1,5 +1,8 @@
 """The `thalweg` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import io
+import sys
+
 import typer
 
 from thalweg.cli.compare import compare
@@ -16,6 +19,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def thalweg() -> None:
     """Optimizers for machine learning."""
+    # On Windows a redirected stream has the local code page, which lacks "≤" and most users' labels.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
 
 
 # Ignoring unknown options lets a formula begin with a minus sign.

@@ -1,16 +1,16 @@
 """`thalweg compare`: which optimizer, at which learning rate, for this problem?"""
 
-import runpy
 import sys
-from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from thalweg.cli import table_options as options
-from thalweg.cli.errors import plain_errors, script_errors
+from thalweg.cli.errors import plain_errors
 from thalweg.cli.numbers import start_point
+from thalweg.cli.scripts import compare_arguments, script_errors, script_of
 from thalweg.lab.destinations import checked_path
 
 _INTERRUPTED = 130
@@ -53,43 +53,56 @@ def compare(
     decimal: options.Decimal = None,
 ) -> None:
     """Tune optimizers on a problem with equal budgets, and rank them."""
-    from contextlib import nullcontext, redirect_stdout
-
     from thalweg.lab import comparison, saving
     from thalweg.lab.problems import is_data_file
 
-    with plain_errors(), script_errors(_script(problem)):
+    with plain_errors(), script_errors(script_of(problem)), _processes(jobs):
         paths = [checked_path(path, saving.WRITERS) for path in out or []]
         typed: dict[str, Any] = {
             "start": None if start is None else start_point(start),
             "methods": _methods(method),
             "steps": steps,
             "trials": trials,
+            "target": goal,
+            "seeds": seeds,
+            "seed": seed,
         }
-        typed |= {"target": goal, "seeds": seeds, "seed": seed}
-        # What the user's own code prints must not end up in the JSON.
-        with redirect_stdout(sys.stderr), _processes(jobs) if jobs != 1 else nullcontext():
-            table = (target, model, ignore, categorical, separator, header, decimal)
-            if is_data_file(problem) or any(each is not None for each in table):
+        table = (target, model, ignore, categorical, separator, header, decimal)
+        # What the user's own code prints must not end up in the JSON. Reporting and drawing run it too.
+        with redirect_stdout(sys.stderr):
+            if is_data_file(problem):
                 from thalweg.linear.tabular import fit_dataset
 
                 options.refuse_overwriting(paths, Path(problem))
-                arguments: dict[str, Any] = {
-                    "problem": fit_dataset(options.dataset(problem, *table), seed=seed or 0)
-                }
+                fit = fit_dataset(options.dataset(problem, *table), seed=seed or 0)
+                arguments: dict[str, Any] = {"problem": fit}
+            elif any(each is not None for each in table):
+                raise ValueError(
+                    f"There is no file {problem}, and --target and its like are for data files. "
+                    "To set the value to reach, use --goal."
+                )
             else:
-                arguments = _arguments(problem, has_start=start is not None)
+                arguments = compare_arguments(problem, has_start=start is not None)
             arguments |= {name: value for name, value in typed.items() if value is not None}
             result = comparison.compare(**arguments)
-        typer.echo(saving.as_json(result) if as_json else str(result))
-        for path in paths:
-            result.save(path)
-            typer.echo(f"Saved {path}", err=True)
+            report = saving.as_json(result) if as_json else str(result)
+        try:
+            typer.echo(report)
+        finally:
+            # A reader that stops early, such as `head`, must not cost the files.
+            with redirect_stdout(sys.stderr):
+                for path in paths:
+                    result.save(path)
+                    typer.echo(f"Saved {path}", err=True)
     if result.interrupted:
         raise typer.Exit(_INTERRUPTED)
 
 
 def _processes(jobs: int) -> Any:
+    if jobs == 0:
+        raise ValueError("--jobs must be at least 1, or -1 for every core.")
+    if jobs == 1:
+        return nullcontext()
     from joblib import parallel_config
 
     return parallel_config(n_jobs=jobs)
@@ -107,47 +120,3 @@ def _methods(given: list[str] | None) -> list[str] | None:
         else:
             names[-1] += character
     return [name for name in names if name.strip()]
-
-
-def _script(problem: str) -> Path | None:
-    """The file in file.py:function."""
-    file = problem.rpartition(":")[0]
-    return Path(file).expanduser().resolve() if file.lower().endswith(".py") else None
-
-
-def _arguments(problem: str, has_start: bool) -> dict[str, Any]:
-    """With a start, file.py:function is the objective. Without, it returns the arguments of `compare`."""
-    import inspect
-
-    from thalweg.lab.comparison import compare
-    from thalweg.rules.language import suggest
-
-    if problem.lower().endswith(".py"):
-        raise ValueError(f"Name the function too, as in {problem}:function.")
-    if (path := _script(problem)) is None:
-        return {"problem": problem}
-    file, _, name = problem.rpartition(":")
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {file}.")
-    # As when Python runs a script, it may import its neighbours.
-    sys.path.insert(0, str(path.parent))
-    try:
-        defined = runpy.run_path(str(path))
-    except SyntaxError as error:
-        raise ValueError(f"{file} is not valid Python: {error}") from None
-    functions = [key for key, value in defined.items() if callable(value)]
-    if name not in functions:
-        advice = suggest(name, functions) if functions else "It defines none."
-        raise ValueError(f"{file} has no function {name!r}. {advice}")
-    parameters = inspect.signature(defined[name]).parameters.values()
-    if has_start or any(each.default is each.empty for each in parameters):
-        return {"problem": defined[name]}
-    returned = defined[name]()
-    if not isinstance(returned, Mapping):
-        raise ValueError(f"{problem} must return dict(model=..., loss=..., batches=..., held_out=...).")
-    arguments = {"problem" if key == "model" else key: value for key, value in returned.items()}
-    try:
-        inspect.signature(compare).bind(**arguments)
-    except TypeError as error:
-        raise ValueError(f"What {problem} returns does not fit thalweg.compare: {error}.") from None
-    return arguments

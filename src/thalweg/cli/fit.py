@@ -29,17 +29,23 @@ def fit(
 ) -> None:
     """Fit a linear or logistic model to a data file, and explain it."""
     from thalweg.linear.tabular import fit_dataset
+    from thalweg.linear.tabular.families import find_family, require_penalty
 
     with plain_errors():
         save = options.output_path(save, [".json"], file)
         plot = options.output_path(plot, [".png", ".svg", ".pdf"], file)
+        if plot and model:
+            require_penalty(find_family(model))
         dataset = options.dataset(file, target, model, ignore, categorical, separator, header, decimal)
         result = fit_dataset(dataset, hold_out=hold_out, seed=seed)
-        typer.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else str(result))
-        if save:
-            options.save_text(save, result.model.to_json())
-        if plot:
-            from thalweg.lab.penalty_path import save_path
+        try:
+            typer.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else str(result))
+        finally:
+            # A reader that stops early, such as `head`, must not cost the files.
+            if save:
+                options.save_text(save, result.model.to_json())
+            if plot:
+                from thalweg.lab.penalty_path import save_path
 
-            save_path(result, plot)
-            typer.echo(f"Saved {plot}", err=True)
+                save_path(result, plot)
+                typer.echo(f"Saved {plot}", err=True)

@@ -72,7 +72,10 @@ def _interval(text: str) -> tuple[float, float]:
     low, colon, high = text.partition(":")
     if not colon:
         raise ValueError(f'--bounds: "{text}" is not LOW:HIGH. Write 0:1, or 0: for no upper bound.')
-    return number(low, "--bounds") if low else -math.inf, number(high, "--bounds") if high else math.inf
+    lower, upper = number(low or "-inf", "--bounds"), number(high or "inf", "--bounds")
+    if not (lower <= upper and lower < math.inf and upper > -math.inf):
+        raise ValueError(f'--bounds: no number lies within "{text}". Write LOW:HIGH, the lower end first.')
+    return lower, upper
 
 
 def _describe(result: Any) -> str:

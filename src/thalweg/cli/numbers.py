@@ -1,5 +1,7 @@
 """Numbers as people type them in an option."""
 
+from math import isfinite
+
 
 def entries(text: str) -> list[str]:
     """What stands between commas or spaces, within any brackets."""
@@ -15,6 +17,9 @@ def number(text: str, option: str) -> float:
 
 def start_point(text: str) -> list[float]:
     try:
-        return [number(entry, "--start") for entry in entries(text)]
+        point = [number(entry, "--start") for entry in entries(text)]
     except ValueError as error:
         raise ValueError(f"{error} Give numbers between commas, as in -200,120.") from None
+    if not all(map(isfinite, point)):
+        raise ValueError(f'--start must be finite numbers, not "{text}".')
+    return point
