@@ -26,6 +26,7 @@ MEANINGS = {
     "sin 2x cos y + sin^2 x + sinx": lambda x, y: sin(2 * x) * cos(y) + sin(x) ** 2 + sin(x),
     "sin x^2 + sin(x)^2 + ln x / x": lambda x: sin(x**2) + sin(x) ** 2 + log(x) / x,
     "xy(1 - x - y)(x + 1)": lambda x, y: x * y * (1 - x - y) * (x + 1),
+    "√3(x + 1) + sin x(1 + cos x)": lambda x: sqrt(3) * (x + 1) + sin(x) * (1 + cos(x)),
     "2πx + √y·x ÷ 3": lambda x, y: 2 * pi * x + sqrt(y) * x / 3,
     "2|x - |y - 3|| + |x||y|": lambda x, y: 2 * abs(x - abs(y - 3)) + abs(x) * abs(y),
     "max(x, y, 0.1) - min(x, y)": lambda x, y: max(x, y, 0.1) - min(x, y),

@@ -224,8 +224,22 @@ class _Parser:
             self.fail(f"{name.text} is a function: give it an argument, as in {name.text}(x).", name)
         with self.inside(name):
             piece = self.power()
+            self.refuse_doubt_after_number(name)
             while self.name_touches():
                 piece = self.build(self.next, apply, "multiply", piece, self.power())
         if self.next.kind in _NAMES:
             self.fail(f"Is this inside {name.text}? Put its argument in brackets.", self.next)
         return piece
+
+    def refuse_doubt_after_number(self, name: Token) -> None:
+        """In print, sin 2(x + 1) and log3(x) go on past the number, and the bar of √2x may end there."""
+        if self.tokens[self.index - 2] is not name or self.last.kind != "number":
+            return
+        digits = self.last.text
+        if name.text == "sqrt":
+            if self.name_touches():
+                advice = f"sqrt({digits}x), or sqrt({digits}) x"
+                self.fail(f"Is this under the root? Use brackets: {advice}.", self.next)
+        elif self.next.kind in _CLOSING:
+            base = f" For base {digits}, write log(x, {digits})." if name.text == "log" else ""
+            self.fail(f"Is this inside {name.text}? Put its argument in brackets.{base}", self.next)
