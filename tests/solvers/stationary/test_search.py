@@ -66,3 +66,23 @@ def test_both_methods_agree_on_random_functions(seed):
     numerical = searched(text)
     assert [point.kind for point in numerical] == [point.kind for point in exact]
     np.testing.assert_allclose([point.x for point in numerical], [point.x for point in exact], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "nearest"),
+    [
+        ("sin(x)/x", brentq(lambda x: np.tan(x) - x, 4.4, 4.6)),
+        ("sin(x) x^-1 + y^2", brentq(lambda x: np.tan(x) - x, 4.4, 4.6)),
+        ("(1 - cos x)/x^2", 2 * np.pi),
+        ("x/(e^x - 1) + x/2", np.inf),
+        ("sin(pi x)/(e x)", brentq(lambda x: np.tan(x) - x, 4.4, 4.6) / np.pi),
+        ("sinh(x)/x", np.inf),
+        # These are true, however near to the hole.
+        ("x ln x + 20x", np.exp(-21)),
+        ("x + 1e-6/x", 1e-3),
+        ("pi x + 1e-6 e/x", 1e-3 * np.sqrt(np.e / np.pi)),
+    ],
+)
+def test_a_hole_and_the_rounding_noise_around_it_are_not_listed(text, nearest):
+    distances = [abs(point.x[0]) for point in searched(text)]
+    assert min(distances, default=np.inf) == pytest.approx(nearest, rel=1e-9, abs=0)

@@ -1,11 +1,9 @@
 """Operations on parsed pieces, which work out constants at once and refuse those beyond the limits."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +11,6 @@ from thalweg.solvers.formulas import numeric
 from thalweg.solvers.formulas.limits import MAX_DIGITS, MAX_EXPONENT
 from thalweg.solvers.formulas.terms import SLOPES, Term, number
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": operator.pow,
-    "negate": operator.neg,
-}
 _TOO_LARGE = "This number is too large: the limit is about 1e308."
 _TOO_SMALL = "This number is too close to zero: the limit is about 1e-308."
 _TOO_LONG = f"This number is too long: the limit is {MAX_DIGITS} digits, written as a fraction."
@@ -70,15 +60,19 @@ def apply(operation: str, *pieces: Piece) -> Piece:
     if all(piece.constant is not None for piece in pieces):
         value = _real_value(operation, [np.float64(piece.constant) for piece in pieces])
     stays_rational = operation != "power" or terms[1].number.denominator == 1
-    if operation in _ARITHMETIC and stays_rational and all(term.operation == "number" for term in terms):
-        result = _ARITHMETIC[operation](*(term.number for term in terms))
+    if (
+        operation in numeric.OPERATORS
+        and stays_rational
+        and all(term.operation == "number" for term in terms)
+    ):
+        result = numeric.OPERATORS[operation](*(term.number for term in terms))
         return replace(exact(result), has_decimal=has_decimal)
-    exponent = max(piece.exponent for piece in pieces) if operation in _ARITHMETIC else 1.0
+    exponent = max(piece.exponent for piece in pieces) if operation in numeric.OPERATORS else 1.0
     return Piece(Term(operation, terms), value, exponent, has_decimal)
 
 
 def _real_value(operation: str, operands: list[np.float64]) -> float:
-    function = _ARITHMETIC.get(operation) or numeric.FUNCTIONS[operation]
+    function = numeric.OPERATORS.get(operation) or numeric.FUNCTIONS[operation]
     try:
         with np.errstate(all="raise", under="ignore"):
             return float(function(*operands))

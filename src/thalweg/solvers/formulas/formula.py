@@ -31,7 +31,7 @@ class Formula:
         self.text, self._is_equation = text, is_equation
         self.term, variables = parse(text, is_equation)
         self.variables = tuple(variables)
-        self._inputs = tuple(variables.values())
+        self.inputs = tuple(variables.values())
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -78,7 +78,7 @@ class Formula:
 
     @cached_property
     def _slopes(self) -> list[Term]:
-        return gradient_terms(self.term, self._inputs)
+        return gradient_terms(self.term, self.inputs)
 
     @cached_property
     def _value(self) -> Callable[[Array], Array]:
@@ -86,12 +86,12 @@ class Formula:
 
     @cached_property
     def _gradient(self) -> Callable[[Array], Array]:
-        return compile_terms(self._slopes, (len(self._inputs),), self.term)
+        return compile_terms(self._slopes, (len(self.inputs),), self.term)
 
     @cached_property
     def _hessian(self) -> Callable[[Array], Array]:
-        n = len(self._inputs)
-        rows = [gradient_terms(slope, self._inputs) for slope in self._slopes]
+        n = len(self.inputs)
+        rows = [gradient_terms(slope, self.inputs) for slope in self._slopes]
         entries = [rows[max(i, j)][min(i, j)] for i in range(n) for j in range(n)]
         return compile_terms(entries, (n, n), self.term)
 

@@ -1,5 +1,6 @@
 """Terms printed as straight-line NumPy code. Only names made here appear in that code."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,14 @@ _INFIX = {
     "divide": "{} / {}",
     "power": "{} ** {}",
     "negate": "-{}",
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "power": operator.pow,
+    "negate": operator.neg,
 }
 FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in (*SLOPES, "sign")} | {"max": np.maximum}
 CONSTANTS = {"pi": np.float64(np.pi), "e": np.float64(np.e)}

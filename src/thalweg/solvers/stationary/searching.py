@@ -16,6 +16,7 @@ from thalweg.solvers.stationary.hessians import (
     regular_point,
     scale_of,
 )
+from thalweg.solvers.stationary.holes import phantom_test
 from thalweg.solvers.stationary.probing import Surroundings
 from thalweg.solvers.stationary.results import Curve, Kind, Point, StationaryPoints, across_curve
 
@@ -32,9 +33,9 @@ def search(formula: Formula) -> StationaryPoints:
     starts = starting_points(formula)
     ends = _converge(formula, starts)
     points: list[Point] = []
-    doubtful = []
+    doubtful, is_phantom = [], phantom_test(formula)
     for x in ends[np.argsort(np.linalg.norm(ends, axis=1), kind="stable")]:
-        if len(points) <= MOST_POINTS and not _is_near(x, points, 1e-7):
+        if len(points) <= MOST_POINTS and not _is_near(x, points, 1e-7) and not is_phantom(x):
             if (point := regular_point(function, x)) is not None:
                 points.append(point)
             else:
