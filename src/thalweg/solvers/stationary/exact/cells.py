@@ -11,6 +11,8 @@ import sympy
 from thalweg.solvers.stationary.exact.conditions import Condition, all_hold
 from thalweg.solvers.stationary.exact.signs import Expr, Place, Size, on_side, value
 
+_RATIONAL = (sympy.ZZ, sympy.QQ)
+
 
 def ordered_symbols(*expressions: Expr) -> list[Expr]:
     return list(sympy.ordered(set().union(*(expression.free_symbols for expression in expressions))))
@@ -21,9 +23,6 @@ def is_rational_polynomial(expression: Expr) -> bool:
     if not symbols:
         return bool(expression.is_Rational)
     return bool(expression.is_polynomial(*symbols) and sympy.Poly(expression, *symbols).domain in _RATIONAL)
-
-
-_RATIONAL = (sympy.ZZ, sympy.QQ)
 
 
 def boundaries(condition: Condition) -> list[Expr]:

@@ -12,7 +12,7 @@ from thalweg.solvers.stationary.exact.conditions import Condition, all_hold, sti
 from thalweg.solvers.stationary.exact.kinds import (
     closer_look,
     first_look,
-    global_side,
+    global_kind,
     hessian_of,
     minor_sums,
 )
@@ -140,8 +140,8 @@ def closer_look_at_curve(function: Piece, locus: Locus, curve: Curve) -> Curve:
     if curve.dimension == len(locus.variables):
         return replace(curve, reason="the function is constant there", samples=())
     places = locus.places()
-    if curve.value is not None and (side := global_side(function, function.expression.xreplace(places[0]))):
-        kind, reason = Kind.from_signs({side}), f"no value anywhere is {'lower' if side > 0 else 'higher'}"
+    if curve.value is not None and (extreme := global_kind(function, places[0])):
+        kind, reason = extreme
         return replace(
             curve, kind=kind, reason=reason, samples=(replace(curve.samples[0], kind=kind, reason=reason),)
         )

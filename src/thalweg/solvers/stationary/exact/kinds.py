@@ -96,9 +96,9 @@ def closer_look(function: Piece, place: Place, point: Point) -> Point:
             return replace(point, kind=Kind.from_signs(signs), reason="by the values on each side of it")
     elif found := signs_by_series(smooth, place):
         return replace(point, kind=Kind.from_signs(found), reason="by derivatives beyond the second")
-    if side := global_side(function, function.expression.xreplace(place)):
-        reason = f"no value anywhere is {'lower' if side > 0 else 'higher'}"
-        return replace(point, kind=Kind.from_signs({side}), reason=reason)
+    if extreme := global_kind(function, place):
+        kind, reason = extreme
+        return replace(point, kind=kind, reason=reason)
     return (
         point
         if smooth is None
@@ -106,7 +106,11 @@ def closer_look(function: Piece, place: Place, point: Point) -> Point:
     )
 
 
-def global_side(function: Piece, level: Expr) -> int:
-    """1 if the function is proved never to be below the level, -1 if never above, else 0."""
-    change = function.expression - level
-    return next((side for side in (1, -1) if never_negative(side * change, function.conditions)), 0)
+def global_kind(function: Piece, place: Place) -> tuple[Kind, str] | None:
+    """The kind and the reason, if the value at the place is proved to be the least or the greatest."""
+    change = function.expression - function.expression.xreplace(place)
+    if never_negative(change, function.conditions):
+        return Kind.MINIMUM, "no value anywhere is lower"
+    if never_negative(-change, function.conditions):
+        return Kind.MAXIMUM, "no value anywhere is higher"
+    return None
