@@ -69,3 +69,20 @@ def test_a_search_that_cannot_succeed_says_why(digits):
     with pytest.raises(ValueError, match="lowest < highest"):
         thalweg.find_lr(optimizer, model, lambda _: digits.loss(model), [0], lowest=1, highest=0.1)
     assert not optimizer.state and optimizer.param_groups[0]["lr"] == 1e-3
+
+
+def test_a_compiled_model_with_an_expanded_buffer():
+    plain = nn.Linear(1, 1)
+    plain.register_buffer("positions", torch.arange(3).expand(2, 3))
+    model, before = torch.compile(plain, backend="eager"), copy.deepcopy(plain.state_dict())
+    optimizer = torch.optim.SGD(model.parameters())
+    found = thalweg.find_lr(optimizer, model, lambda x: (model(x) - 5).square().mean(), [torch.ones(1)])
+    # The curvature is 4, so SGD diverges beyond 2/4.
+    assert 0.01 < found.lr < 0.5
+    torch.testing.assert_close(plain.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_lazy_model_must_be_built_first():
+    model = nn.LazyLinear(1)
+    with pytest.raises(ValueError, match="Run one batch"):
+        thalweg.find_lr(torch.optim.SGD(model.parameters()), model, model, [torch.ones(1)])

@@ -131,10 +131,11 @@ def _generators_restored(batches: Any) -> Iterator[None]:
 
 def _endless(batches: Iterable[Any]) -> Iterator[Any]:
     while True:
-        count = 0
-        for count, batch in enumerate(batches, 1):  # noqa: B007
+        is_empty = True
+        for batch in batches:
+            is_empty = False
             yield batch
-        if not count:
+        if is_empty:
             raise ValueError(
                 "batches ran out. Give a list or a DataLoader, which can be read more than once."
             )

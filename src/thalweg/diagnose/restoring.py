@@ -12,12 +12,14 @@ from torch import Tensor
 @contextmanager
 def restored(parameters: Iterable[Tensor], model: torch.nn.Module | None) -> Iterator[None]:
     """Put back the weights, gradients, buffers and modes, and the random state of torch, NumPy and Python."""
-    modules = list(model.modules()) if model is not None else []
-    weights = list(
-        {id(each): each for each in [*parameters, *(model.parameters() if model else ())]}.values()
-    )
+    modules = [] if model is None else list(model.modules())
+    own = (each for module in modules for each in module.parameters(recurse=False))
+    weights = list({id(each): each for each in [*parameters, *own]}.values())
     buffers = [(module, *named) for module in modules for named in module.named_buffers(recurse=False)]
-    values = [(each, each.detach().to("cpu", copy=True)) for each in [*weights, *(row[2] for row in buffers)]]
+    tensors = [*weights, *(buffer for _, _, buffer in buffers)]
+    if any(map(torch.nn.parameter.is_lazy, tensors)):
+        raise ValueError("The model has lazy layers that are not built yet. Run one batch through it first.")
+    values = [(each, each.detach().to("cpu", copy=True)) for each in tensors if _is_writable(each)]
     gradients, modes = [each.grad for each in weights], [module.training for module in modules]
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
@@ -37,3 +39,10 @@ def restored(parameters: Iterable[Tensor], model: torch.nn.Module | None) -> Ite
             module.training = mode
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+def _is_writable(tensor: Tensor) -> bool:
+    """torch refuses to write to an expanded tensor, so a trial cannot change one either."""
+    if tensor.layout != torch.strided:
+        return True
+    return all(stride or size < 2 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))

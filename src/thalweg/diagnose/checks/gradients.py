@@ -5,6 +5,7 @@ import numpy as np
 from thalweg.diagnose import optimizers
 from thalweg.diagnose.evidence import Evidence, median
 from thalweg.diagnose.findings import Finding, listed, rounded
+from thalweg.diagnose.record import Array
 
 
 def never_moves(run: Evidence) -> Finding | None:
@@ -56,7 +57,7 @@ def always_clipped(run: Evidence) -> Finding | None:
         limit, excess = rounded(median(norms)), np.nan
         is_clipped = np.abs(norms / limit - 1) < 4e-3
         varies = (np.ptp(gradient, axis=0) > 1e-3 * gradient.max(axis=0)).any()
-        if not (varies or (len(run.tensors) == 1 and _is_exactly(norms, limit) and run.sizes[0] > 1)):
+        if not (varies or (len(run.tensors) == 1 and _hugs(norms, limit) and run.sizes[0] > 1)):
             return None
     if run.share_of_run(is_clipped) < 0.95 or excess < 2:
         return None
@@ -83,6 +84,6 @@ def always_clipped(run: Evidence) -> Finding | None:
     )
 
 
-def _is_exactly(norms: np.typing.NDArray[np.float64], limit: float) -> bool:
+def _hugs(norms: Array, limit: float) -> bool:
     """Just under the limit, as torch's clipping leaves it. A constant slope would sit on it."""
     return bool(np.ptp(norms) > 0 and abs(median(norms) / limit - 1) < 1e-4)
