@@ -137,7 +137,9 @@ def test_a_mistake_is_shown_at_its_line(function, advice):
         (lambda: rule(step=Buffer())(branching), "reserved"),
         (lambda: rule()(lambda w, g, s, t, *, fused=True: w), "reserved"),
         (lambda: rule(m=Buffer("rate"))(branching), "no option"),
+        (lambda: rule(m=Scalar(thalweg.WEIGHTS))(branching), "must be a Buffer"),
         (lambda: optim.from_rule(branching), "@rule"),
+        (lambda: thalweg.kernel_source("adam"), "needs a rule"),
         (lambda: optim.from_rule(rule()(lambda w, g, s, t: None)), "return the new weights"),
     ],
 )
@@ -152,6 +154,14 @@ def test_numpys_own_functions_work_where_a_rule_has_the_operation():
         return w - np.float64(2) * lr * g / np.sqrt(np.maximum(np.abs(g), np.exp(-t)))
 
     assert len(thalweg.check_rule(rooted).passed) >= 5
+
+
+def test_a_numpy_number_may_stand_on_either_side_of_a_comparison():
+    @rule()
+    def banded(w, g, s, t):
+        return w - g * (np.float64(1) > g) * (np.float64(-1) <= g) * (np.float64(4) >= t)
+
+    assert len(thalweg.check_rule(banded).passed) >= 5
 
 
 @pytest.mark.parametrize("name", ["lamb", "lion", "schedule_free_adamw"])

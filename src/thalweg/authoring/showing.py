@@ -16,6 +16,8 @@ def kernel_source(
     rule: Rule, language: Literal["numba", "triton", "javascript"] = "numba", **options: Any
 ) -> str:
     """The rule's kernels for float32 weights, or its JavaScript, with these options' switches settled."""
+    if not isinstance(rule, Rule):
+        raise TypeError(f"kernel_source needs a rule, such as thalweg.rules.adam or your own, not {rule!r}.")
     settled = rule.settle(options)
     if language == "javascript":
         return javascript_source.print_rule(rule, settled)

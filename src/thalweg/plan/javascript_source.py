@@ -5,18 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from thalweg.plan.graph import Node, walk
-from thalweg.plan.printing import Listing
+from thalweg.plan.printing import BASIC_OPERATORS, Listing
 from thalweg.plan.trace import GRADIENT, trace, trace_readout
 from thalweg.rules import WEIGHTS, Buffer, Rule
 
-ARITHMETIC = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "negate": "-{0}",
-    "power": "Math.pow({0}, {1})",
-}
+ARITHMETIC = {**BASIC_OPERATORS, "power": "Math.pow({0}, {1})"}
 
 _TEMPLATES = {
     **ARITHMETIC,

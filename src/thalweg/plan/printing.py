@@ -5,12 +5,15 @@ from textwrap import indent
 
 from thalweg.plan.graph import Node
 
-PYTHON_OPERATORS = {
+BASIC_OPERATORS = {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
     "divide": "{0} / {1}",
     "negate": "-{0}",
+}
+PYTHON_OPERATORS = {
+    **BASIC_OPERATORS,
     "less": "{0} < {1}",
     "less_equal": "{0} <= {1}",
     "equal": "{0} == {1}",

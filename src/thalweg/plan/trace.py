@@ -150,6 +150,7 @@ class _TracedState:
         return vars(self).setdefault(name, Traced(leaf(op, name)))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if as_real(value).per_element & isinstance(self._declaration(name), Scalar):
+        node, declared = as_real(value), self._declaration(name)
+        if node.per_element and isinstance(declared, Scalar):
             raise TypeError(f"{name!r} is a Scalar, but is assigned a value for each element. Use Buffer().")
         vars(self)[name] = value

@@ -9,19 +9,6 @@ import numpy as np
 from thalweg.plan.graph import Node, apply, real
 
 _ON_FLAGS = ("both", "either", "not")
-_NUMPY_NAMES = {"absolute": "abs", "negative": "negate"}
-_NUMPY_HAS_TOO = {
-    "add",
-    "subtract",
-    "multiply",
-    "divide",
-    "power",
-    "less",
-    "less_equal",
-    "equal",
-    "not_equal",
-}
-_NUMPY_HAS_TOO |= {"abs", "negate", "sqrt", "exp", "log", "maximum", "minimum"}
 _ADVICE = (
     "Use arithmetic, abs, and thalweg.ops: sqrt, exp, log, maximum, minimum, clamp, sign, where, total, norm."
 )
@@ -67,6 +54,18 @@ def _arithmetic(op: str) -> tuple[Callable[..., "Traced"], ...]:
     return _forward(op), _reflected(op), in_place
 
 
+# NumPy's own numbers come this way too: `np.float64(2) > g` calls np.greater.
+_UFUNCS: dict[np.ufunc, Callable[..., "Traced"]] = {
+    **{each: _forward(each.__name__) for each in (np.add, np.subtract, np.multiply, np.divide, np.power)},
+    **{each: _forward(each.__name__) for each in (np.less, np.less_equal, np.equal, np.not_equal)},
+    **{each: _forward(each.__name__) for each in (np.sqrt, np.exp, np.log, np.maximum, np.minimum)},
+    np.absolute: _forward("abs"),
+    np.negative: _forward("negate"),
+    np.greater: _reflected("less"),
+    np.greater_equal: _reflected("less_equal"),
+}
+
+
 class Traced:
     """A value that is known only when the kernel runs."""
 
@@ -100,10 +99,9 @@ class Traced:
         return self * 1
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **extras: Any) -> "Traced":
-        name = _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__)
-        if name not in _NUMPY_HAS_TOO or method != "__call__" or extras:
+        if ufunc not in _UFUNCS or method != "__call__" or extras:
             raise TypeError(f"np.{ufunc.__name__} is not among a rule's operations. {_ADVICE}")
-        return Traced.record(name, *operands)
+        return _UFUNCS[ufunc](*operands)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(f"A rule's values are not NumPy arrays. {_ADVICE}")

@@ -168,6 +168,10 @@ def rule(
                 raise TypeError(
                     f"{function.__name__}: the name {name!r} is reserved. Call the state otherwise."
                 )
+            if isinstance(declared, Scalar) and declared.start == WEIGHTS:
+                raise TypeError(
+                    f"{function.__name__}: {name!r} starts at the weights, so it must be a Buffer."
+                )
             if isinstance(declared.start, str) and declared.start not in (WEIGHTS, *defaults):
                 raise TypeError(
                     f"{function.__name__}: {name!r} starts at {declared.start!r}, which is no option."
