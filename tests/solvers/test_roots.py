@@ -60,6 +60,13 @@ def test_where_plain_newton_fails(text, start, bracket, as_function):
         ("e^-x", 800, "flat"),
         ("tanh x = 1", 0, "flat"),
         ("ln x", -1, "not finite"),
+        ("x^2/x", 1, "jump"),
+        ("sin(x)/x = 1", 1, "jump"),
+        ("(x^2 - 1)/(x - 1) = 2", 3, "jump"),
+        ("(x^2 - 1)/(x - 1) = 2", 0, "jump"),
+        (["y = 1/x", "y = 0"], [1, 1], "flat"),
+        (["xy = 1", "x = 0"], [1, 1], "flat"),
+        (["y = e^x", "y = 0"], [0, 0], "flat"),
     ],
 )
 def test_no_success_without_a_root(fun, start, reason):
@@ -83,6 +90,34 @@ def test_systems(equations, start, root):
     assert result.success
     np.testing.assert_allclose(result.x, root, atol=1e-12)
     assert result.path_slopes.shape == (len(result.path), len(root), len(root))
+
+
+@pytest.mark.parametrize(
+    ("fun", "start", "root"),
+    [
+        ("x ln x", 0.1, 1),
+        (lambda x: x * math.log(x), 0.1, 1),
+        ("ln x = -30", 1, math.exp(-30)),
+        ("ln(x - 1) = -20", 2, 1 + math.exp(-20)),
+        ("x^2 = 1e30", 1, 1e15),
+        ("x^3 = 8e30", 1, 2e10),
+        ("1/x = 1e9", 1e-10, 1e-9),
+        (["y = e^x", "x = -50"], [0, 0], [-50, math.exp(-50)]),
+        (["xy = 1", "x = 1e-9"], [1, 1], [1e-9, 1e9]),
+        (["sin x = 0", "y = 1"], [3, 0], [math.pi, 1]),
+        (["xy = 0", "y = 0"], [5, 0], [5, 0]),
+    ],
+)
+def test_true_roots_beside_holes_on_tails_and_far_out(fun, start, root):
+    result = find_root(fun, start)
+    assert result.success
+    np.testing.assert_allclose(result.x, root, rtol=1e-10, atol=1e-25)
+
+
+def test_parsed_formulas_are_taken_as_their_text_is():
+    texts = ["x^2 + y^2 = 25", "y = 4"]
+    assert find_root([parse_equation(text) for text in texts], [1, 1]).x == pytest.approx([3, 4])
+    assert find_root(parse_equation("t^2 = 9"), 1).variables == ("t",)
 
 
 def test_a_function_with_args_with_and_without_its_jacobian():

@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.solvers import differences
 from thalweg.solvers.differences import Array
-from thalweg.solvers.formulas import natural_order, parse_equation
+from thalweg.solvers.formulas import Formula, natural_order, parse_equation
 from thalweg.solvers.tensors import is_tensor
 
 
@@ -16,7 +16,7 @@ class Equations:
 
     def __init__(self, fun: Any, x0: Any, args: tuple[Any, ...], jac: Any) -> None:
         self.evaluations = 0
-        self.is_differenced = callable(fun) and jac is None
+        self.is_differenced = callable(fun) and jac is None and not isinstance(fun, Formula)
         self.variables: tuple[str, ...] = ()
         self._read: Callable[[Any], Array] = _real_numbers
         self._jacobian: Callable[[Array], Any] = lambda x: differences.jacobian(self.residuals, x)
@@ -34,10 +34,10 @@ class Equations:
         if jac is not None:
             self._jacobian = lambda x: self._read(jac(self.restore(x), *args))
         self._residuals: Callable[[Array], Array] = lambda x: self._read(fun(self.restore(x), *args))
-        if isinstance(fun, str | list | tuple):
+        if isinstance(fun, str | Formula | list | tuple):
             if args or jac is not None:
                 raise ValueError("A formula has its own exact derivatives, and takes no args or jac.")
-            self._use_formulas([fun] if isinstance(fun, str) else fun)
+            self._use_formulas(fun if isinstance(fun, list | tuple) else [fun])
         elif not callable(fun):
             raise TypeError(
                 f"fun must be a function, a formula or a list of formulas, not {type(fun).__name__}."
@@ -47,8 +47,8 @@ class Equations:
         if not self.size:
             raise ValueError("There is no equation to solve.")
 
-    def _use_formulas(self, texts: Sequence[str]) -> None:
-        formulas = [parse_equation(text) for text in texts]
+    def _use_formulas(self, given: Sequence[str | Formula]) -> None:
+        formulas = [each if isinstance(each, Formula) else parse_equation(each) for each in given]
         orders = {formula.variables for formula in formulas}
         names = {name for order in orders for name in order}
         self.variables = orders.pop() if len(orders) == 1 else tuple(sorted(names, key=natural_order))

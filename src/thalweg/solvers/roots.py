@@ -12,12 +12,13 @@ from scipy.optimize import OptimizeResult
 
 from thalweg.solvers.differences import Array, Differences
 from thalweg.solvers.equations import Equations
+from thalweg.solvers.formulas import Formula
 
 _MESSAGES = {
     "root": "Found a root.",
     "stalled": "Found no root: the residual stops falling at {size:.3g}. There may be none; otherwise start"
     " elsewhere, and check jac if you gave one.",
-    "jump": "Found no root: at x the function has a pole or a jump. Start elsewhere.",
+    "jump": "Found no root: at x the function has a pole, a jump or a hole. Start elsewhere.",
     "flat": "Found no root that can be trusted: the residual only fades away, or is zero all around x, as"
     " happens by rounding far out on a tail. Start elsewhere.",
     "not finite": "The function is not finite at the start. Start where it is defined.",
@@ -25,6 +26,8 @@ _MESSAGES = {
 }
 _RESTARTS = 24
 _PATIENCE = 30
+# Not round numbers, which would lead from one root of sin x to another.
+_FURTHER_OUT = (1.0137, 1.618)
 
 
 class _Visit(NamedTuple):
@@ -35,7 +38,7 @@ class _Visit(NamedTuple):
 
 
 def find_root(
-    fun: Callable[..., Any] | str | Sequence[str],
+    fun: Callable[..., Any] | str | Sequence[str | Formula],
     x0: Any,
     args: tuple[Any, ...] = (),
     *,
@@ -102,14 +105,14 @@ class _Search:
         self._visit(start, self.equations.residuals(start), "start")
         if not np.isfinite(self.visits[0].residuals).all():
             return "not finite", self.visits
-        reason = self._descend()
+        reason = self._attempt()
         if reason in ("root", "maxiter"):
             return reason, self.visits
         first_attempt = list(self.visits)
         for x in self._restarts():
             if self.steps < self.maxiter and np.isfinite(residuals := self.equations.residuals(x)).all():
                 self._visit(x, residuals, "restart")
-                if self._descend() == "root":
+                if self._attempt() == "root":
                     return "root", self.visits
         return reason, first_attempt
 
@@ -131,11 +134,18 @@ class _Search:
         self.steps += move != "start"
         self.visits.append(new)
 
+    def _attempt(self) -> str:
+        """Descend from the last visit. A zero that is only approached, and never reached, is no root."""
+        reason = self._descend()
+        if reason == "root" and self._is_beside_hole():
+            return "jump"
+        if reason == "root" and self.equations.size >= len(self.typical) > 1 and self._has_run_off():
+            return "flat"
+        return reason
+
     def _descend(self) -> str:
         """Step on from the last visit until there is a reason to stop."""
-        rows = np.abs(self.visits[-1].jacobian).max(axis=1)
-        # Each equation counts alike, whatever its units.
-        weights = 1 / np.where((rows > 1e-150) & np.isfinite(rows), rows, 1.0)
+        weights = _weights(self.visits[-1])
         lengths = [np.inf, np.inf]
         patience = _PATIENCE
         while not self._is_explained(here := self.visits[-1], self._scale(here.x)).all():
@@ -174,12 +184,17 @@ class _Search:
 
     def _is_explained(self, here: _Visit, scale: Array) -> Any:
         """For each equation, whether a change of xtol in x accounts for its residual."""
-        return np.abs(here.residuals) <= np.nan_to_num(np.abs(here.jacobian), posinf=0) @ (self.xtol * scale)
+        return np.abs(here.residuals) <= self._slack(here, scale)
+
+    def _slack(self, here: _Visit, scale: Array) -> Array:
+        slack: Array = np.nan_to_num(np.abs(here.jacobian), posinf=0) @ (self.xtol * scale)
+        return slack
 
     def _downhill(self, step: Array, weights: Array) -> tuple[Array, Array, str] | None:
         here = self.visits[-1]
         size, fraction = _size(here.residuals, weights), 1.0
         reach = np.abs(step / np.maximum(np.abs(here.x), self.typical)).max()
+        crossing = None
         while np.isfinite(reach) and fraction * np.abs(step / self._scale(here.x)).max() > 1e-16:
             x = here.x + fraction * step
             residuals = self.equations.residuals(x)
@@ -187,6 +202,12 @@ class _Search:
             is_far = fraction * reach > 10
             if _size(residuals, weights) < size * (1e-3 if is_far else 1 - 1e-4 * min(fraction, 1e-4)):
                 return x, residuals, "newton" if fraction == 1 else "damped"
+            has_crossed = self.is_scalar and -np.inf < residuals[0] * np.sign(here.residuals[0]) < 0
+            if is_far and has_crossed:
+                crossing = x, residuals, "newton"
+            # For x² = 1e30 a near step is lost in rounding, but the far one brackets the root.
+            elif crossing is not None and residuals[0] == here.residuals[0]:
+                return crossing
             fraction = 2 / reach if is_far else fraction / 2
         return None
 
@@ -227,6 +248,36 @@ class _Search:
                 return "flat"
         return "jump" if is_converged else "stalled"
 
+    def _is_beside_hole(self) -> bool:
+        """Whether the residual falls on towards a round number where there is no value: x ln x at 0."""
+        here = self.visits[-1]
+        hole = here.x.round(6)
+        if (hole == here.x).all() or np.isfinite(self.equations.residuals(hole)).all():
+            return False
+        # A true root beside a hole, as of ln x = -30, has larger residuals on the way there.
+        halfway, weights = (here.x + hole) / 2, _weights(here)
+        is_no_worse = _size(self.equations.residuals(halfway), weights) <= _size(here.residuals, weights)
+        return is_no_worse or bool((halfway == hole).all())
+
+    def _has_run_off(self) -> bool:
+        """Whether a system is met only as one variable goes to infinity, while the others pin the rest."""
+        here = self.visits[-1]
+        # xy = 1 and x = 0: the residuals are tiny, but each step would still double y.
+        if (np.abs(_newton_step(here, _weights(here))) > 1e-2 * np.maximum(np.abs(here.x), 1)).any():
+            return True
+        allowed = 10 * np.abs(here.residuals) + self._slack(here, self._scale(here.x, share=1.0))
+
+        def sizes_with(index: int, value: float) -> Array:
+            return np.abs(self.equations.residuals(np.where(np.arange(len(here.x)) == index, value, here.x)))
+
+        # y = e^x and y = 0: x is free further out but not further in, unlike on a line of roots.
+        return any(
+            all((sizes_with(index, factor * value) <= allowed).all() for factor in _FURTHER_OUT)
+            and any((sizes_with(index, inner) > allowed).any() for inner in (0, np.sign(value)))
+            for index, value in enumerate(here.x)
+            if abs(value) > 1
+        )
+
     def _noise(self, x: Array, index: np.intp) -> float:
         def equation(x: Array) -> float:
             return float(self.equations.residuals(x)[index])
@@ -239,6 +290,12 @@ def _with_secant(new: _Visit, last: _Visit) -> _Visit:
     secant = (new.residuals - last.residuals) / (new.x - last.x)
     is_finer = abs(new.x - last.x) < 1e-6 * max(abs(new.x[0]), 1) and 0 < secant / new.jacobian < 0.9
     return new._replace(jacobian=secant.reshape(1, 1)) if is_finer else new
+
+
+def _weights(here: _Visit) -> Array:
+    """Factors with which each equation counts alike, whatever its units."""
+    rows = np.abs(here.jacobian).max(axis=1)
+    return 1 / np.where((rows > 1e-150) & np.isfinite(rows), rows, 1.0)
 
 
 def _size(residuals: Array, weights: Array) -> float:
