@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from thalweg.solvers.differences import Array, inward, precision_of
+from thalweg.solvers.differences import Array, inward
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.stopping import largest
 
@@ -45,7 +45,11 @@ def hessian_matrix(objective: Objective, point: Point, free: Indices) -> tuple[A
             return matrix, 100 * objective.precision
     if objective.gradient_is_given:
         relative_step = _relative_step(objective, point)
-        return _gradient_differences(objective, point, free, relative_step), relative_step
+        if not objective.is_two_sided:
+            return _gradient_differences(objective, point, free, relative_step), relative_step
+        relative_step **= 0.8
+        ahead, behind = (_gradient_differences(objective, point, free, k * relative_step) for k in (1, -1))
+        return (ahead + behind) / 2, relative_step**1.5
     matrix = objective.differences.hessian(point.x, point.value)
     return (matrix if everything else matrix[np.ix_(free, free)]), 1e-6
 
@@ -105,8 +109,7 @@ def _relative_step(objective: Objective, point: Point) -> float:
     """The step, relative to a variable's size, at which to difference gradients."""
     if not objective.gradient_is_given:
         return 1e-4 if objective.differences.noise(point.x, point.value) <= 1e-10 * abs(point.value) else 1e-3
-    # A float32 function may hand back float64, so its numbers are asked, not their type.
-    return 2 * math.sqrt(max(objective.precision, precision_of(point.gradient[:8])))
+    return 2 * math.sqrt(objective.gradient_precision(point))
 
 
 def _gradient_differences(objective: Objective, point: Point, free: Indices, relative_step: float) -> Array:

@@ -20,6 +20,8 @@ Function = Callable[[Array], Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+# Second differences divide the noise by the step twice, so they want a longer one than the gradient.
+HESSIAN_STRETCH = 16
 _NOISE_OFFSETS = np.array([0.0, 0.83, 2.11, 2.93, 4.17, 5.07, 5.89])
 # Takes values at those offsets to what a cubic leaves unexplained, in three independent numbers.
 _NOT_CUBIC = np.linalg.qr(np.vander(_NOISE_OFFSETS, 4), mode="complete")[0][:, 4:].T
@@ -86,6 +88,7 @@ class Differences:
         self.upper = np.full(size, np.inf) if upper is None else upper
         self.steps = np.zeros(size)
         self.curvatures = np.zeros(size)
+        self._fits: dict[bytes, dict[tuple[int, float], Parabola]] = {}
         self._noise = 0.0
         self._noise_measured_at = math.nan
 
@@ -133,8 +136,9 @@ class Differences:
         """The Hessian from values alone."""
         if not self.steps.any():
             self.gradient(x, value)
-        # Second differences divide the noise by the step twice, so they want a longer one.
-        steps = np.minimum(16 * self.steps, np.maximum(self.steps, 1e-2 * np.maximum(np.abs(x), 1)))
+        steps = np.minimum(
+            HESSIAN_STRETCH * self.steps, np.maximum(self.steps, 1e-2 * np.maximum(np.abs(x), 1))
+        )
         fits = [self.parabola(x, value, i, step) for i, step in enumerate(steps)]
         matrix = np.diag([float(fit.curvature) for fit in fits])
         for i, first in enumerate(fits):
@@ -155,6 +159,16 @@ class Differences:
 
     def parabola(self, x: Array, value: Any, i: int, step: float) -> Parabola:
         """Fit along variable `i`: from both sides, or from one beside a bound or a NaN."""
+        place = x.tobytes()
+        if place not in self._fits:
+            # A verdict comes back to its point after a look at the next one.
+            self._fits = dict([*list(self._fits.items())[-2:], (place, {})])
+        fits = self._fits[place]
+        if (i, step) not in fits:
+            fits[i, step] = self._fit(x, value, i, step)
+        return fits[i, step]
+
+    def _fit(self, x: Array, value: Any, i: int, step: float) -> Parabola:
         here, low, high = float(x[i]), float(self.lower[i]), float(self.upper[i])
 
         def sample(offset: float) -> tuple[float, Any]:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.optimize import nnls
 
+from thalweg.solvers.differences import Array
 from thalweg.solvers.objective import Point
 from thalweg.solvers.stopping import largest
 from thalweg.solvers.walks import Walker
 
-_RADIUS = 1e-7
 _MOST_SAMPLES = 200
 
 
@@ -19,28 +19,66 @@ def examine_kink(walker: Walker, gained: float) -> Point | bool:
     The shortest vector in that hull is the steepest way down (Wolfe, 1975). Each time that way fails,
     the gradient found there joins the hull.
     """
-    objective, point = walker.objective, walker.point
-    scale = objective.scale(point.x) * (point.free if len(point.free) else 1.0)
-    size = largest(point.gradient * scale)
-    # The walls of a very narrow valley cancel too, and beside them the slope of its floor would be lost.
-    if not 0 < size <= 1e3 * max(gained, abs(point.value)):
-        return False
-    samples = [point.gradient * scale / size]
-    for _ in range(min(4 * len(scale) + 10, _MOST_SAMPLES)):
-        # The last row asks for weights that add up to 1.
-        hull = np.vstack([np.transpose(samples), np.ones(len(samples))])
-        weights = nnls(hull, np.append(np.zeros(len(scale)), 1.0), maxiter=50 * len(samples))[0]
-        shortest = hull[:-1] @ weights / weights.sum()
-        if largest(shortest) <= 1e-6:
-            return True
-        direction = -scale * shortest / largest(shortest)
-        beside = walker.at(direction, _RADIUS)
-        if not math.isfinite(beside.value):
-            return False
-        if beside.value < point.value - walker.noise:
-            return walker.walk(direction, _RADIUS).lowest or beside
-        sample = objective.gradient(beside.x, beside.value) * scale / size
-        if not math.isfinite(largest(sample)):
+    point, sampler = walker.point, _Sampler(walker)
+    sample = sampler.gradient(point)
+    samples, size = [], 0.0
+    for _ in range(min(4 * len(point.x) + 10, _MOST_SAMPLES)):
+        if sample is None:
             return False
         samples.append(sample)
+        size = max(size, largest(sample))
+        shortest = _shortest(np.transpose(samples) / (size or 1.0))
+        if largest(shortest) <= 1e-6:
+            # The walls of a very narrow valley cancel too, and beside them the slope of its floor is lost.
+            return size <= 1e3 * max(gained, abs(point.value)) or not gained > walker.noise
+        direction = -sampler.scale * shortest / largest(shortest)
+        beside = walker.at(direction, sampler.radius)
+        if -math.inf < beside.value < point.value - walker.noise:
+            return walker.walk(direction, sampler.radius).lowest or beside
+        sample = sampler.gradient(beside)
+        # No slope accounts for a jump, and the gradient beyond one says nothing of this side.
+        if sample is not None:
+            rise = 10 * sampler.radius * len(point.x) * max(size, largest(sample)) + walker.noise
+            sample = sample if beside.value - point.value <= rise else None
     return False
+
+
+def _shortest(columns: Array) -> Array:
+    # The last row asks for weights that add up to 1.
+    hull = np.vstack([columns, np.ones(columns.shape[1])])
+    weights = nnls(hull, np.append(np.zeros(len(columns)), 1.0), maxiter=50 * columns.shape[1])[0]
+    shortest: Array = columns @ weights / weights.sum()
+    return shortest
+
+
+class _Sampler:
+    """Gradients within `radius` of the walker's point, both in units of the free variables' sizes."""
+
+    def __init__(self, walker: Walker) -> None:
+        self.walker, self.objective, point = walker, walker.objective, walker.point
+        self.scale = self.objective.scale(point.x) * (point.free if len(point.free) else 1.0)
+        # Differences need room to fit between the kinks.
+        self.radius = 1e-7 if self.objective.gradient_is_given else 1e-5
+        self._random = np.random.default_rng(0)
+
+    def gradient(self, near: Point) -> Array | None:
+        """The gradient at that point or just beside it; None if there is none to trust."""
+        if not math.isfinite(near.value):
+            return None
+        if not self.objective.gradient_is_given:
+            tries = (self._between_kinks(near.x) for _ in range(8))
+            return next((found for found in tries if found is not None), None)
+        gradient = near.gradient if len(near.gradient) else self.objective.gradient(near.x, near.value)
+        return gradient * self.scale if math.isfinite(largest(gradient)) else None
+
+    def _between_kinks(self, x: Array) -> Array | None:
+        """Differences at a random point close by, unless they bend, as they do across a kink."""
+        jitter = self.radius / 5 * self.scale * self._random.uniform(-1, 1, len(x))
+        centre, step = self.walker.inside(x + jitter), self.radius / 500
+        slopes, bends = np.zeros((2, len(x)))
+        for i in np.flatnonzero(self.scale).tolist():
+            size = float(self.scale[i])
+            fit = self.objective.differences.parabola(centre.x, centre.value, i, step * size)
+            slopes[i], bends[i] = fit.slope * size, fit.curvature * size * size * step
+        error = max(largest(bends), self.walker.noise / step / 10)
+        return slopes if error <= 1e-2 * largest(slopes) < math.inf else None

@@ -125,7 +125,7 @@ def _judge(
 ) -> Verdict:
     if (reason := _runaway(point, tolerance)) is not None:
         return Verdict(point, reason)
-    verdict = Examination(objective, point, tolerance, count, accepted).verdict()
+    verdict = Examination(objective, point, tolerance, criteria, count, accepted).verdict()
     if verdict.reason is None:
         return verdict
     if (

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
 from thalweg.solvers.box import ALL_FREE, Box, Mask
-from thalweg.solvers.differences import EPSILON, Array, Differences
+from thalweg.solvers.differences import EPSILON, Array, Differences, precision_of
 
 NO_GRADIENT: Array = np.empty(0)
 # How `math` words a domain error, before Python 3.14 and since.
@@ -48,8 +48,9 @@ class Objective:
         self.start, self.box, self.shape = start, box, start.shape
         self.nfev = self.njev = self.nhev = 0
         self.precision = EPSILON
-        self.met_minus_infinity = False
+        self.met_minus_infinity = self.is_two_sided = False
         self._latest: Array | None = None
+        self._gradient_precision: float | None = None
         self._hessian: tuple[Array | None, Any] = (None, None)
 
     @cached_property
@@ -107,9 +108,27 @@ class Objective:
         """The point with its gradient, for methods that can go without."""
         return point if len(point.gradient) else self.at(point.x, point.value)
 
+    def gradient_precision(self, point: Point) -> float:
+        """The gradient's relative precision. Its numbers tell, as a float32 function may return float64."""
+        if self._gradient_precision is None:
+            self._gradient_precision = precision_of(point.gradient[:8])
+            if self._gradient_precision > self.precision:
+                # Round numbers have few digits too, and so has what cancellation leaves near a minimum.
+                x = point.x + 1e-3 * math.pi * self.scale(point.x)
+                if self.box is not None:
+                    self.box.project(x)
+                self._gradient_precision = precision_of(self.gradient(x))
+        return max(self.precision, self._gradient_precision)
+
     def sharpen(self) -> bool:
         """Make gradients more accurate from now on, and say whether that changed anything."""
         return False
+
+    def sharpen_curvature(self) -> bool:
+        """Difference gradients from both sides from now on, and say whether that changed anything."""
+        was_one_sided = self.gradient_is_given and not (self.is_two_sided or self.hess or self.hessp)
+        self.is_two_sided = True
+        return was_one_sided
 
     def smooth_part(self, point: Point) -> tuple["Objective", Point]:
         """The function whose second derivatives are this one's, and the point as it sees it."""

@@ -107,12 +107,23 @@ class DenseProbe:
         parts = along(flat) + (others if unexplored[flat].any() else [])
         return [*doubts, first._replace(parts=tuple(parts))]
 
-    def correction(self, gradient: Array) -> Array | None:
+    def correction(self, gradient: Array) -> Array:
         coefficients = self.spectrum.coefficients(gradient[self.free])
         return self._widen((coefficients * self._firm).dot(self.spectrum.directions))
 
     def curves_up(self) -> bool:
         return bool(self._firm.any())
+
+    @property
+    def rank(self) -> int:
+        """In how many directions the curvature is clearly positive."""
+        return int(self._firm.sum())
+
+    def is_unresolved(self) -> bool:
+        """Whether any curvature is lost in the Hessian's error."""
+        return (
+            not self._is_beyond_doubt and np.abs(self.spectrum.curvatures).min() <= 10 * self.spectrum.error
+        )
 
     def describe(self) -> str:
         what = "the Hessian" if len(self.free) == len(self.point.x) else "the Hessian of the free variables"

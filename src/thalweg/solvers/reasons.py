@@ -70,6 +70,15 @@ def levels_off(variable: int) -> Reason:
     )
 
 
+def too_narrow(variable: int) -> Reason:
+    return Reason(
+        "plateau",
+        5,
+        f"Stopped in a nearly level valley, mostly along variable {variable}, that is too narrow to follow, "
+        "so a minimum cannot be confirmed. Give exact derivatives, start elsewhere, or fix one variable.",
+    )
+
+
 def drifting(variable: int) -> Reason:
     return Reason(
         "unbounded",
@@ -88,6 +97,7 @@ def wrong_gradient(variable: int, given: float, measured: float) -> Reason:
     )
 
 
+AT_KINK = minimum("it lies at a kink", "the gradients around x cancel")
 FLAT = Reason(
     "plateau",
     5,

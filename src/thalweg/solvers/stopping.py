@@ -96,6 +96,11 @@ class Criteria:
                 return "the last step is within xrtol"
         return None
 
+    def bears_out(self, objective: Objective, point: Point, step: Array, decrease: float) -> bool:
+        """Whether Newton's step comes near meeting a criterion too. A method's own may be short by chance."""
+        shortened = Point(point.x + step / 100, point.value - decrease / 100)
+        return self.met(objective, shortened, point) is not None
+
 
 @compiled
 def largest(vector: Array) -> float:

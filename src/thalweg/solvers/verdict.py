@@ -11,13 +11,16 @@ from thalweg.solvers.gradient_check import check_gradient
 from thalweg.solvers.kinks import examine_kink
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
-from thalweg.solvers.probe import Doubt, Probe, probe
+from thalweg.solvers.probe import DenseProbe, Doubt, Probe, probe
 from thalweg.solvers.reasons import Reason
-from thalweg.solvers.stopping import Tolerance, relative_length
+from thalweg.solvers.roughness import rough_moves
+from thalweg.solvers.stopping import Criteria, Tolerance, largest, relative_length
+from thalweg.solvers.valleys import follow_valley
 from thalweg.solvers.walks import Walk, Walker
 
 # A method halts by its own estimate of the step; the measured one may be this much longer.
 _SLACK = 10.0
+_MOST_VALLEYS = 4
 _SETTLED = "a further step would change neither x nor the value"
 
 
@@ -37,12 +40,23 @@ class Examination:
     """
 
     def __init__(
-        self, objective: Objective, point: Point, tolerance: Tolerance, iterations: int, accepted: str | None
+        self,
+        objective: Objective,
+        point: Point,
+        tolerance: Tolerance,
+        criteria: Criteria | None,
+        iterations: int,
+        accepted: str | None,
     ) -> None:
         self.objective, self.point, self.tolerance = objective, point, tolerance
-        self.iterations, self.accepted = iterations, accepted
+        self.criteria, self.iterations, self.accepted = criteria, iterations, accepted
+        self.gained = tolerance.first_value - point.value
         self.walker = Walker(objective, point, 8 * objective.precision * abs(point.value))
-        self.noise_is_measured = self.met_undefined = self.has_risen = self.was_level = False
+        self.noise_is_measured = self.met_undefined = self.has_risen = self.was_level = self.is_at_kink = (
+            False
+        )
+        # Flat directions in which a straight walk rises, perhaps only because the valley bends.
+        self.valleys: list[Array] = []
 
     def verdict(self) -> Verdict:
         point = self.point
@@ -54,11 +68,16 @@ class Examination:
                 return Verdict(point, reasons.minimum("it lies at a corner of the bounds", checked))
         self.probe = probe(self.objective, point, self.iterations)
         found = self._examine()
-        return Verdict(found.point, found.reason, self.probe)
+        if found.reason is not None and found.reason.status == 0 and not self.is_at_kink:
+            found = self._look_closer(found.point) or found
+        # Curvature measured across a kink would only mislead the method.
+        return Verdict(found.point, found.reason, None if self.is_at_kink else self.probe)
 
     def _examine(self) -> Verdict:
         objective, point, step = self.objective, self.point, self.probe.step
         decrease = -float(point.gradient.dot(step)) / 2
+        if self.criteria is not None and not self.criteria.bears_out(objective, point, step, decrease):
+            self.accepted = None
         why, doubts = self.accepted, None
         if why or self.tolerance.is_negligible(point, step, decrease, _SLACK + 2 * self.tolerance.head_start):
             doubts = self.probe.doubts()
@@ -80,7 +99,7 @@ class Examination:
                 why = "what a further step could gain is below the function's rounding"
             elif (found := self._wrong_gradient()) is not None:
                 return found
-            elif not objective.gradient_is_given and self._is_nearly_settled(step, decrease):
+            elif not objective.gradient_is_given and decrease <= 1e-8 * self.gained:
                 why = "what is left of the slope is within the error of finite differences"
 
         doubts = self.probe.doubts() if doubts is None else doubts
@@ -95,12 +114,8 @@ class Examination:
             return Verdict(
                 point, reasons.drifting(int(np.argmax(np.abs(point.x) / objective.scale(objective.start))))
             )
-        if why is None and objective.gradient_is_given and not self.met_undefined:
-            kink = examine_kink(self.walker, self.tolerance.first_value - point.value)
-            if isinstance(kink, Point):
-                return Verdict(kink)
-            if kink and not self._is_too_rough():
-                return Verdict(point, reasons.minimum("it lies at a kink", "the gradients around x cancel"))
+        if why is None and not self.met_undefined:
+            return self._examine_kink(rough_moves(objective, point, self.walker.noise))
         if why is None or self._is_too_rough():
             return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
         if why is _SETTLED and decrease > self.walker.noise:
@@ -108,10 +123,53 @@ class Examination:
             point = last if -math.inf < last.value < point.value else point
         return Verdict(point, reasons.minimum(why, self.probe.describe()))
 
-    def _is_nearly_settled(self, step: Array, decrease: float) -> bool:
+    def _look_closer(self, final: Point) -> Verdict | None:
+        """What a quadratic model and straight walks cannot see: kinks, jumps and valleys that bend."""
+        objective, point = self.objective, self.point
+        if self.criteria is None and not self._has_converged(final):
+            if moves := rough_moves(objective, point, self.walker.noise):
+                return self._examine_kink(moves)
+        return self._follow_valleys() if self.valleys else None
+
+    def _has_converged(self, final: Point) -> bool:
+        """Whether Newton's steps have shrunk the true gradient, which they cannot do at a kink."""
+        if not (self.objective.gradient_is_given and len(final.gradient)):
+            return False
+        scale = self.objective.scale(final.x)
+        return largest(final.free_gradient() * scale) < largest(self.point.free_gradient() * scale) / 10
+
+    def _examine_kink(self, moves: list[Array]) -> Verdict:
+        """`moves` are known to cross whatever makes the function rough."""
+        self.is_at_kink = True
+        self._measure_noise()
+        found = examine_kink(self.walker, self.gained)
+        if isinstance(found, Point):
+            return Verdict(found)
+        jumps = (self.walker.jumps(sign * move) for move in moves for sign in (1, -1))
+        is_minimum = found and not self._is_too_rough() and not any(jumps)
+        return Verdict(self.point, reasons.AT_KINK if is_minimum else reasons.ROUGH)
+
+    def _follow_valleys(self) -> Verdict | None:
         point = self.point
-        length = relative_length(step, point.x, self.objective.least_scale, 1.0)
-        return decrease <= (1e-8 if length <= 1e-3 else 1e-12) * (self.tolerance.first_value - point.value)
+        has_vanished = abs(point.value) <= 1e-12 * self.gained
+        if has_vanished or not (isinstance(self.probe, DenseProbe) and self.probe.curves_up()):
+            return None
+        if self.probe.is_unresolved() and self.objective.sharpen_curvature():
+            self.valleys = []
+            return self.verdict()
+        ends = {}
+        for heading in self.valleys[:_MOST_VALLEYS]:
+            end = follow_valley(self.walker, self.probe, heading)
+            if isinstance(end, Point):
+                return Verdict(end)
+            ends[end] = self._leader(heading)
+        if "creeps" in ends:
+            return Verdict(point, reasons.levels_off(ends["creeps"]))
+        return Verdict(point, reasons.too_narrow(ends["lost"])) if set(ends) == {"lost"} else None
+
+    def _leader(self, direction: Array) -> int:
+        """The variable that moves the most for its size."""
+        return int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
 
     def _finish(self, step: Array, decrease: float) -> Verdict | None:
         """Take Newton's steps with the Hessian just measured, if the function falls just as it predicts.
@@ -186,17 +244,24 @@ class Examination:
         self.was_level = ends == {"open"}
         self.met_undefined |= "undefined" in ends
         self.has_risen |= "rise" in ends
+        sides = ((direction, ahead), (-direction, behind))
+        if doubt.is_flat and "rise" in ends:
+            self.valleys += [way for way, walk in sides if walk.end == "rise"]
+            is_ledge = ends == {"rise"} and ahead.inner + behind.inner > 0
+            if is_ledge and all(walker.jumps(walk.outer * way) for way, walk in sides):
+                return Verdict(self.point, reasons.levels_off(self._leader(direction)))
         if "open" not in ends or ends.isdisjoint(("rise", "undefined")):
             return None
-        way, walk = (direction, ahead) if behind.end == "open" else (-direction, behind)
-        if walker.is_gentle(way, walk, self.tolerance.first_value - self.point.value):
+        way, walk = sides[ahead.end == "open"]
+        if walker.is_gentle(way, walk, self.gained):
+            return None
+        if self.probe.curves_up() and walker.is_across(way, walk, self.probe.correction):
             return None
         edge = walker.edge(way, walk)
         if isinstance(edge, Point):
             return Verdict(edge)
         self.has_risen |= edge
-        variable = int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
-        return None if edge else Verdict(self.point, reasons.levels_off(variable))
+        return None if edge else Verdict(self.point, reasons.levels_off(self._leader(direction)))
 
     def _matters(self, walk: Walk) -> bool:
         """Whether the lowest point of a walk is reason to go on."""
@@ -229,7 +294,7 @@ class Examination:
         if not self.noise_is_measured:
             return False
         objective, point = self.objective, self.point
-        size = max(self.tolerance.first_value - point.value, abs(point.value))
+        size = max(self.gained, abs(point.value))
         travelled = relative_length(point.x - objective.start, point.x, objective.least_scale, 1.0)
         return self.walker.noise > 1e-2 * size and travelled > 1e-3
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from thalweg.solvers.differences import Array
+from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.stopping import largest
 
@@ -61,6 +62,24 @@ class Walker:
         near, far = (self.at(direction, k * walk.outer).value - self.point.value for k in (1, 4))
         return walk.end == "rise" and _UNDERFLOW < far < 30 * near < 1e-8 * gained
 
+    def is_across(self, direction: Array, walk: Walk, correction: Correction) -> bool:
+        """Whether a walk rose because it left the floor of its valley, rather than because the floor rose."""
+        for stride in (walk.inner, walk.outer, 4 * walk.outer):
+            reached = self.at(direction, stride)
+            if self.noise * 30 < (height := reached.value - self.point.value) < math.inf:
+                if stride == walk.inner:
+                    return True
+                reached = self.objective.complete(reached)
+                for _ in range(4):
+                    if (move := correction(reached.gradient)) is None:
+                        return False
+                    slope = float(reached.gradient.dot(move))
+                    reached = LineSearch(c2=0.1).along(self.objective, reached, move, slope) or reached
+                    if reached.value - self.point.value < height / 3:
+                        return True
+                return False
+        return walk.end == "rise"
+
     def edge(self, direction: Array, walk: Walk) -> Point | bool:
         """Look where a level stretch ends: a lower point, or whether the function truly leaves it there.
 
@@ -82,11 +101,28 @@ class Walker:
         near, far = (self.at(direction, outer + k * stride).value - self.point.value for k in (1, 4))
         return not far <= 2 * near + 2 * self.noise + _UNDERFLOW
 
+    def jumps(self, move: Array) -> bool:
+        """Whether the value rises over that move, and mostly at one place."""
+        inner, outer = 0.0, 1.0
+        low, high = self.point.value, self.at(move, outer).value
+        rise = high - low
+        for _ in range(20):
+            if not high - low > max(rise / 2, 1e3 * self.noise):
+                return False
+            middle = (inner + outer) / 2
+            value = self.at(move, middle).value
+            if value < (low + high) / 2:
+                inner, low = middle, value
+            else:
+                outer, high = middle, value
+        return True
+
     def at(self, direction: Array, stride: float) -> Point:
         """The point that far along, within the bounds."""
-        return self._inside(self.point.x + stride * direction)
+        return self.inside(self.point.x + stride * direction)
 
-    def _inside(self, x: Array) -> Point:
+    def inside(self, x: Array) -> Point:
+        """The point `x`, moved within the bounds in place."""
         if self.objective.box is not None:
             self.objective.box.project(x)
         return Point(x, self.objective.value(x))
@@ -96,7 +132,7 @@ class Walker:
             move = correction(self.objective.gradient(reached.x, reached.value))
             if move is None or not 0 < largest(move) < math.inf:
                 break
-            corrected = self._inside(reached.x + move)
+            corrected = self.inside(reached.x + move)
             if not corrected.value - floor < (reached.value - floor) / 4:
                 break
             reached = corrected
