@@ -8,7 +8,7 @@ from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.loop import Method
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.probe import Probe, steepest_step
-from thalweg.solvers.stopping import Tolerance
+from thalweg.solvers.stopping import LONG_RUN, Tolerance
 
 # Steps that the slope approves but the values cannot confirm, before the verdict is asked for.
 _PATIENCE = 15
@@ -38,8 +38,12 @@ class Descent(Method):
     def __init__(self, objective: Objective, direction: Direction, search: LineSearch, settles: bool) -> None:
         self.objective, self.direction, self.search, self.settles = objective, direction, search, settles
         self._lowest, self._idle = math.inf, 0
+        self._allowance = self._left = LONG_RUN + 20 * len(objective.start) if settles else math.inf
 
     def advance(self, point: Point, tolerance: Tolerance) -> Point | None:
+        self._left -= 1
+        if self._left < 0:
+            return None
         if point.value < self._lowest:
             self._lowest, self._idle = point.value, 0
         else:
@@ -60,7 +64,7 @@ class Descent(Method):
         return reached
 
     def resume(self, point: Point, probe: Probe | None) -> None:
-        self._idle = 0
+        self._idle, self._left = 0, self._allowance
         if probe is not None:
             self.direction.absorb(probe)
 

@@ -9,6 +9,9 @@ from thalweg.solvers.compiled import compiled
 from thalweg.solvers.differences import Array
 from thalweg.solvers.objective import Objective, Point
 
+# Iterations after which a method may be crawling, and a verdict is worth its cost unasked.
+LONG_RUN = 200
+
 
 class Tolerance:
     """The default test. It compares like with like, so the objective's scale does not enter."""

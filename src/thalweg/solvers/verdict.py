@@ -14,7 +14,7 @@ from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.probe import DenseProbe, Doubt, Probe, probe
 from thalweg.solvers.reasons import Reason
 from thalweg.solvers.roughness import rough_moves
-from thalweg.solvers.stopping import Criteria, Tolerance, largest, relative_length
+from thalweg.solvers.stopping import LONG_RUN, Criteria, Tolerance, largest, relative_length
 from thalweg.solvers.valleys import follow_valley
 from thalweg.solvers.walks import Walk, Walker
 
@@ -70,6 +70,9 @@ class Examination:
         found = self._examine()
         if found.reason is not None and found.reason.status == 0 and not self.is_at_kink:
             found = self._look_closer(found.point) or found
+        elif found.reason is None and not self.is_at_kink and self._is_crawling(found.point):
+            at_kink = self._check_smoothness()
+            found = at_kink if at_kink is not None and at_kink.reason is not reasons.ROUGH else found
         # Curvature measured across a kink would only mislead the method.
         return Verdict(found.point, found.reason, None if self.is_at_kink else self.probe)
 
@@ -125,11 +128,16 @@ class Examination:
 
     def _look_closer(self, final: Point) -> Verdict | None:
         """What a quadratic model and straight walks cannot see: kinks, jumps and valleys that bend."""
-        objective, point = self.objective, self.point
-        if self.criteria is None and not self._has_converged(final):
-            if moves := rough_moves(objective, point, self.walker.noise):
-                return self._examine_kink(moves)
-        return self._follow_valleys() if self.valleys else None
+        found = None if self._has_converged(final) else self._check_smoothness()
+        return found or (self._follow_valleys() if self.valleys else None)
+
+    def _check_smoothness(self) -> Verdict | None:
+        moves = rough_moves(self.objective, self.point, self.walker.noise) if self.criteria is None else []
+        return self._examine_kink(moves) if moves else None
+
+    def _is_crawling(self, reached: Point) -> bool:
+        """Beside a kink there is always a slightly lower point, and the run would never end."""
+        return self.iterations >= LONG_RUN and self.point.value - reached.value <= 1e-7 * self.gained
 
     def _has_converged(self, final: Point) -> bool:
         """Whether Newton's steps have shrunk the true gradient, which they cannot do at a kink."""
