@@ -8,7 +8,7 @@ DATA is the folder that holds nist/nonlinear/*.dat. No clock is involved.
 import argparse
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +100,15 @@ def run_all(problems, method, is_solved, derivatives=True, as_scipy=False) -> li
     return [run(problem, start, method, is_solved, derivatives, as_scipy) for problem, start in starts]
 
 
+def moved(problems: list[SumOfSquares]) -> list[SumOfSquares]:
+    """Each start four times, with every entry multiplied by a random factor."""
+    rng = np.random.default_rng(2027)
+    return [
+        replace(problem, starts=[s * rng.lognormal(0, 0.3, len(s)) for s in 4 * problem.starts])
+        for problem in problems
+    ]
+
+
 def evaluation_ratio(ours: list[Run], theirs: list[Run]) -> tuple[float, float]:
     """Ours over theirs on the problems that both solve: of the totals, and the geometric mean."""
     pairs = [
@@ -144,6 +153,8 @@ def main():
     nist, details = nist_problems(arguments.data), arguments.details
     table("NIST, exact derivatives", nist, is_certified, details)
     table("NIST, no derivatives", nist, is_certified, details, derivatives=False)
+    table("NIST from moved starts, exact derivatives", moved(nist), is_certified, details)
+    table("NIST from moved starts, no derivatives", moved(nist), is_certified, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, exact gradients", PROBLEMS, is_published, details)
     table("Moré-Garbow-Hillstrom, at SciPy's tolerances", PROBLEMS, is_published, details, as_scipy=True)
     table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)

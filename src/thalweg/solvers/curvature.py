@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from thalweg.solvers.compiled import compiled
 from thalweg.solvers.differences import Array, inward
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.stopping import largest
@@ -85,24 +86,36 @@ def _differenced_product(objective: Objective, point: Point) -> Product:
     # One step moves every variable, so a variable that is small by chance must not shrink it to nothing.
     inverse_steps = 1 / (_relative_step(objective, point) * np.maximum(scale, 1e-2 * scale.mean()))
 
-    def change(move: Array) -> Array:
-        x = point.x + move
-        if box is not None:
-            box.project(x)
-        return objective.gradient(x) - point.gradient
-
     def product(vector: Array) -> Array:
-        divisor = largest(vector * inverse_steps)
+        x = np.empty(len(vector))
+        divisor = _displace(point.x, vector, inverse_steps, x)
         if not 0 < divisor < math.inf:
             return vector * divisor
-        move = vector / divisor
-        if box is not None:
-            blocked = (point.x + move < box.lower) | (point.x + move > box.upper)
-            if blocked.any():
-                return (change(move * ~blocked) - change(-move * blocked)) * divisor
-        return change(move) * divisor
+        if box is None or not (blocked := (x < box.lower) | (x > box.upper)).any():
+            return _difference(objective.gradient(x), point.gradient, divisor)
+        # The variables that would cross a bound move the other way.
+        ahead, behind = np.where(blocked, point.x, x), np.where(blocked, 2 * point.x - x, point.x)
+        box.project(behind)
+        return _difference(objective.gradient(ahead), objective.gradient(behind), divisor)
 
     return product
+
+
+@compiled
+def _displace(x: Array, vector: Array, inverse_steps: Array, moved: Array) -> float:
+    """Move along `vector` until one variable has gone its step. Returns what `vector` was divided by."""
+    for i in range(len(x)):
+        moved[i] = vector[i] * inverse_steps[i]
+    divisor = largest(moved)
+    for i in range(len(x)):
+        moved[i] = x[i] + vector[i] / divisor
+    return divisor
+
+
+def _difference(ahead: Array, behind: Array, factor: float) -> Array:
+    ahead -= behind
+    ahead *= factor
+    return ahead
 
 
 def _relative_step(objective: Objective, point: Point) -> float:

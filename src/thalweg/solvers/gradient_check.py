@@ -3,11 +3,16 @@
 import numpy as np
 
 from thalweg.solvers import reasons
-from thalweg.solvers.objective import Objective, Point
+from thalweg.solvers.walks import Walker
 
 
-def check_gradient(objective: Objective, point: Point, noise: float) -> reasons.Reason | None:
+def check_gradient(walker: Walker) -> reasons.Reason | None:
     """Compare it with differences: all of it, or its largest entries and a sample of the rest."""
+    objective, point = walker.objective, walker.point
+    if not objective.gradient_is_given:
+        return None
+    walker.measure_noise()
+    noise = walker.noise
     order = np.argsort(-np.abs(point.gradient) * objective.scale(point.x))
     differences = objective.differences
     for i in [*order[:20].tolist(), *order[20 :: 1 + len(order) // 30].tolist()]:

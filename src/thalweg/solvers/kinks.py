@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import nnls
 
+from thalweg.solvers import reasons
 from thalweg.solvers.differences import Array
 from thalweg.solvers.objective import Point
 from thalweg.solvers.stopping import largest
@@ -13,7 +14,17 @@ from thalweg.solvers.walks import Walker
 _MOST_SAMPLES = 200
 
 
-def examine_kink(walker: Walker, gained: float) -> Point | bool:
+def examine_kink(walker: Walker, moves: list[Array]) -> Point | reasons.Reason:
+    """A lower point, or the verdict on this one. `moves` are known to cross what makes the function rough."""
+    walker.measure_noise()
+    found = _sample_around(walker)
+    if isinstance(found, Point):
+        return found
+    jumps = (walker.jumps(sign * move) for move in moves for sign in (1, -1))
+    return reasons.AT_KINK if found and not walker.is_too_noisy() and not any(jumps) else reasons.ROUGH
+
+
+def _sample_around(walker: Walker) -> Point | bool:
     """A lower point, or whether the gradients close to the walker's point have zero in their convex hull.
 
     The shortest vector in that hull is the steepest way down (Wolfe, 1975). Each time that way fails,
@@ -30,7 +41,7 @@ def examine_kink(walker: Walker, gained: float) -> Point | bool:
         shortest = _shortest(np.transpose(samples) / (size or 1.0))
         if largest(shortest) <= 1e-6:
             # The walls of a very narrow valley cancel too, and beside them the slope of its floor is lost.
-            return size <= 1e3 * max(gained, abs(point.value)) or not gained > walker.noise
+            return size <= 1e3 * max(walker.gained, abs(point.value)) or not walker.gained > walker.noise
         direction = -sampler.scale * shortest / largest(shortest)
         beside = walker.at(direction, sampler.radius)
         if -math.inf < beside.value < point.value - walker.noise:

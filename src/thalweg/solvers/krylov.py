@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg.lapack import dstev
 
 from thalweg.solvers.compiled import compiled
 from thalweg.solvers.curvature import Product
@@ -45,15 +45,16 @@ class Lanczos:
         entries = np.array([entry[1:] for entry in islice(self._recur(), limit)]).reshape(-1, 2)
         self.steps = len(entries)
         self.lowest = self.highest = 0.0
-        self._weights = np.ones(1)
-        if self.steps and (size := largest(entries.ravel())) > 0:
-            values, vectors = eigh_tridiagonal(entries[:, 0] / size, entries[:-1, 1] / size)
-            self.lowest, self.highest, self._weights = values[0] * size, values[-1] * size, vectors[:, 0]
+        # LAPACK wants an entry beside the diagonal even in a matrix of one row.
+        self._bands = entries[:, 0], entries[: max(self.steps - 1, 1), 1]
+        if self.steps:
+            self.lowest, self.highest = dstev(*self._bands, compute_v=False)[0][[0, -1]].tolist()
 
     def direction(self) -> Array:
         """The unit vector that has that curvature. It repeats the products, as the basis is not stored."""
         direction = np.zeros(len(self._start))
-        for weight, (vector, _, _) in zip(self._weights, self._recur(), strict=False):
+        weights = dstev(*self._bands)[1][:, 0] if self.steps else ()
+        for weight, (vector, _, _) in zip(weights, self._recur(), strict=False):
             direction += weight * vector
         return direction if direction.any() else self._start / np.linalg.norm(self._start)
 

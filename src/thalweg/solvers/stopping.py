@@ -108,12 +108,11 @@ class Criteria:
 @compiled
 def largest(vector: Array) -> float:
     """The largest magnitude; NaN if there is one."""
-    size = 0.0
-    for entry in vector:
-        if math.isnan(entry):
-            return np.nan
-        size = max(size, abs(entry))
-    return size
+    # Magnitudes are ordered as their bits are, with NaN on top, and integer maxima vectorise.
+    top = np.int64(0)
+    for i in range(len(vector)):
+        top = np.maximum(top, np.float64(vector[i]).view(np.int64) & 0x7FFFFFFFFFFFFFFF)
+    return np.int64(top).view(np.float64)
 
 
 @compiled

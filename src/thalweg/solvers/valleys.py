@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from thalweg.solvers import reasons
 from thalweg.solvers.differences import Array
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
@@ -14,12 +15,25 @@ from thalweg.solvers.walks import Walker
 # "lost": the floor was never found again.
 End = Literal["level", "rises", "creeps", "lost"]
 
-_STRIDES = 12
+_MOST_HEADINGS, _STRIDES = 4, 12
 # Strides are relative to the size of the variables.
 _FIRST, _LONGEST, _SHORTEST = 0.05, 0.4, 0.002
 
 
-def follow_valley(walker: Walker, probe: DenseProbe, heading: Array) -> Point | End:
+def follow_valleys(walker: Walker, probe: DenseProbe, headings: list[Array]) -> Point | reasons.Reason | None:
+    """A lower point, a reason why this one cannot be called a minimum, or None."""
+    leaders = {}
+    for heading in headings[:_MOST_HEADINGS]:
+        end = _follow(walker, probe, heading)
+        if isinstance(end, Point):
+            return end
+        leaders[end] = walker.leader(heading)
+    if "creeps" in leaders:
+        return reasons.levels_off(leaders["creeps"])
+    return reasons.too_narrow(leaders["lost"]) if set(leaders) == {"lost"} else None
+
+
+def _follow(walker: Walker, probe: DenseProbe, heading: Array) -> Point | End:
     """A lower point on the valley's floor if a few strides find one, or else what they found.
 
     Each stride goes on as the last one went, and Newton's steps across the valley then return to its floor.

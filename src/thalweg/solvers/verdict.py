@@ -14,13 +14,13 @@ from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.probe import DenseProbe, Doubt, Probe, probe
 from thalweg.solvers.reasons import Reason
 from thalweg.solvers.roughness import rough_moves
-from thalweg.solvers.stopping import LONG_RUN, Criteria, Tolerance, largest, relative_length
-from thalweg.solvers.valleys import follow_valley
-from thalweg.solvers.walks import Walk, Walker
+from thalweg.solvers.stopping import LONG_RUN, Criteria, Tolerance, largest
+from thalweg.solvers.survey import Survey
+from thalweg.solvers.valleys import follow_valleys
+from thalweg.solvers.walks import Walker
 
 # A method halts by its own estimate of the step; the measured one may be this much longer.
 _SLACK = 10.0
-_MOST_VALLEYS = 4
 _SETTLED = "a further step would change neither x nor the value"
 
 
@@ -50,134 +50,53 @@ class Examination:
     ) -> None:
         self.objective, self.point, self.tolerance = objective, point, tolerance
         self.criteria, self.iterations, self.accepted = criteria, iterations, accepted
-        self.gained = tolerance.first_value - point.value
-        self.walker = Walker(objective, point, 8 * objective.precision * abs(point.value))
-        self.noise_is_measured = self.met_undefined = self.has_risen = self.was_level = self.is_at_kink = (
-            False
-        )
-        # Flat directions in which a straight walk rises, perhaps only because the valley bends.
+        self.walker = Walker(objective, point, tolerance.first_value - point.value)
+        self.is_held = len(point.free) > 0 and not point.free.all()
+        self.is_at_kink = False
         self.valleys: list[Array] = []
 
     def verdict(self) -> Verdict:
         point = self.point
-        if len(point.free) and not point.free.all():
-            if (found := self._check_bounds()) is not None:
-                return found
+        if self.is_held:
+            if (reason := self._check_bounds()) is not None:
+                return Verdict(point, reason)
             if not point.free.any():
                 checked = "the slope holds every variable against its bound"
                 return Verdict(point, reasons.minimum("it lies at a corner of the bounds", checked))
         self.probe = probe(self.objective, point, self.iterations)
         found = self._examine()
-        if found.reason is not None and found.reason.status == 0 and not self.is_at_kink:
-            found = self._look_closer(found.point) or found
-        elif found.reason is None and not self.is_at_kink and self._is_crawling(found.point):
-            at_kink = self._check_smoothness()
-            found = at_kink if at_kink is not None and at_kink.reason is not reasons.ROUGH else found
+        if not self.is_at_kink:
+            found = self._look_closer(found) or found
         # Curvature measured across a kink would only mislead the method.
         return Verdict(found.point, found.reason, None if self.is_at_kink else self.probe)
 
     def _examine(self) -> Verdict:
-        objective, point, step = self.objective, self.point, self.probe.step
+        """By the quadratic model, and by walks where that is in doubt."""
+        point, step, tolerance = self.point, self.probe.step, self.tolerance
         decrease = -float(point.gradient.dot(step)) / 2
-        if self.criteria is not None and not self.criteria.bears_out(objective, point, step, decrease):
+        if self.criteria is not None and not self.criteria.bears_out(self.objective, point, step, decrease):
             self.accepted = None
         why, doubts = self.accepted, None
-        if why or self.tolerance.is_negligible(point, step, decrease, _SLACK + 2 * self.tolerance.head_start):
+        if why or tolerance.is_negligible(point, step, decrease, _SLACK + 2 * tolerance.head_start):
             doubts = self.probe.doubts()
             if not doubts and (found := self._finish(step, decrease)) is not None:
                 return found
-            if why is None and self.tolerance.is_negligible(point, step, decrease, _SLACK):
+            if why is None and tolerance.is_negligible(point, step, decrease, _SLACK):
                 why = _SETTLED
         if why is None:
-            reached = LineSearch().along(objective, point, step.copy(), -2 * decrease)
-            # The method handed over early, so a step that only the slope can confirm is still worth taking.
-            if reached is not None and self.tolerance.head_start > 1:
-                return Verdict(reached)
-            if reached is not None and reached.value < point.value - max(self.walker.noise, decrease / 1e3):
-                return Verdict(reached)
-            self._measure_noise()
-            if reached is not None and reached.value < point.value - self.walker.noise:
-                return self._wrong_gradient() or Verdict(reached)
-            if decrease <= 10 * self.walker.noise:
-                why = "what a further step could gain is below the function's rounding"
-            elif (found := self._wrong_gradient()) is not None:
-                return found
-            elif not objective.gradient_is_given and decrease <= 1e-8 * self.gained:
-                why = "what is left of the slope is within the error of finite differences"
-
+            outcome = self._try_step(step, decrease)
+            if isinstance(outcome, Point | Reason):
+                return self._as_verdict(outcome)
+            why = outcome
         doubts = self.probe.doubts() if doubts is None else doubts
-        is_flat = any(doubt.is_flat for doubt in doubts)
-        if is_flat:
-            self._measure_noise()
-        if (found := self._walk_all([*doubts, self._along_step(step, decrease)])) is not None:
-            return found
-        if not (self.has_risen or self.probe.curves_up()):
-            return Verdict(point, reasons.FLAT)
-        if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point):
-            return Verdict(
-                point, reasons.drifting(int(np.argmax(np.abs(point.x) / objective.scale(objective.start))))
-            )
-        if why is None and not self.met_undefined:
-            return self._examine_kink(rough_moves(objective, point, self.walker.noise))
-        if why is None or self._is_too_rough():
-            return Verdict(point, reasons.DOMAIN_EDGE if self.met_undefined else reasons.ROUGH)
+        if (objection := self._object(doubts, self._along_step(step, decrease), why)) is not None:
+            return self._as_verdict(objection)
+        if why is None:
+            return self._examine_kink(rough_moves(self.objective, point, self.walker.noise))
         if why is _SETTLED and decrease > self.walker.noise:
             last = self.walker.at(step, 1.0)
             point = last if -math.inf < last.value < point.value else point
         return Verdict(point, reasons.minimum(why, self.probe.describe()))
-
-    def _look_closer(self, final: Point) -> Verdict | None:
-        """What a quadratic model and straight walks cannot see: kinks, jumps and valleys that bend."""
-        found = None if self._has_converged(final) else self._check_smoothness()
-        return found or (self._follow_valleys() if self.valleys else None)
-
-    def _check_smoothness(self) -> Verdict | None:
-        moves = rough_moves(self.objective, self.point, self.walker.noise) if self.criteria is None else []
-        return self._examine_kink(moves) if moves else None
-
-    def _is_crawling(self, reached: Point) -> bool:
-        """Beside a kink there is always a slightly lower point, and the run would never end."""
-        return self.iterations >= LONG_RUN and self.point.value - reached.value <= 1e-7 * self.gained
-
-    def _has_converged(self, final: Point) -> bool:
-        """Whether Newton's steps have shrunk the true gradient, which they cannot do at a kink."""
-        if not (self.objective.gradient_is_given and len(final.gradient)):
-            return False
-        scale = self.objective.scale(final.x)
-        return largest(final.free_gradient() * scale) < largest(self.point.free_gradient() * scale) / 10
-
-    def _examine_kink(self, moves: list[Array]) -> Verdict:
-        """`moves` are known to cross whatever makes the function rough."""
-        self.is_at_kink = True
-        self._measure_noise()
-        found = examine_kink(self.walker, self.gained)
-        if isinstance(found, Point):
-            return Verdict(found)
-        jumps = (self.walker.jumps(sign * move) for move in moves for sign in (1, -1))
-        is_minimum = found and not self._is_too_rough() and not any(jumps)
-        return Verdict(self.point, reasons.AT_KINK if is_minimum else reasons.ROUGH)
-
-    def _follow_valleys(self) -> Verdict | None:
-        point = self.point
-        has_vanished = abs(point.value) <= 1e-12 * self.gained
-        if has_vanished or not (isinstance(self.probe, DenseProbe) and self.probe.curves_up()):
-            return None
-        if self.probe.is_unresolved() and self.objective.sharpen_curvature():
-            self.valleys = []
-            return self.verdict()
-        ends = {}
-        for heading in self.valleys[:_MOST_VALLEYS]:
-            end = follow_valley(self.walker, self.probe, heading)
-            if isinstance(end, Point):
-                return Verdict(end)
-            ends[end] = self._leader(heading)
-        if "creeps" in ends:
-            return Verdict(point, reasons.levels_off(ends["creeps"]))
-        return Verdict(point, reasons.too_narrow(ends["lost"])) if set(ends) == {"lost"} else None
-
-    def _leader(self, direction: Array) -> int:
-        """The variable that moves the most for its size."""
-        return int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
 
     def _finish(self, step: Array, decrease: float) -> Verdict | None:
         """Take Newton's steps with the Hessian just measured, if the function falls just as it predicts.
@@ -210,17 +129,42 @@ class Examination:
             decrease = remaining
         return None if point is self.point else Verdict(point)
 
-    def _walk_all(self, doubts: list[Doubt]) -> Verdict | None:
-        plateau = None
-        while doubts:
-            doubt = doubts.pop(0)
-            found = self._walk_both_ways(doubt)
-            if found is not None and (found.reason is None or found.reason.name != "plateau"):
-                return found
-            plateau = plateau or found
-            if not self.was_level:
-                doubts[:0] = doubt.parts
-        return plateau
+    def _try_step(self, step: Array, decrease: float) -> Point | Reason | str | None:
+        """Search along a step that is not negligible. Words: why its failure does not matter."""
+        objective, point, walker = self.objective, self.point, self.walker
+        reached = LineSearch().along(objective, point, step.copy(), -2 * decrease)
+        # The method handed over early, so a step that only the slope can confirm is still worth taking.
+        if reached is not None and self.tolerance.head_start > 1:
+            return reached
+        if reached is not None and reached.value < point.value - max(walker.noise, decrease / 1e3):
+            return reached
+        walker.measure_noise()
+        if reached is not None and reached.value < point.value - walker.noise:
+            return check_gradient(walker) or reached
+        if decrease <= 10 * walker.noise:
+            return "what a further step could gain is below the function's rounding"
+        if not objective.gradient_is_given and decrease <= 1e-8 * walker.gained:
+            return "what is left of the slope is within the error of finite differences"
+        return check_gradient(walker)
+
+    def _object(self, doubts: list[Doubt], last: Doubt, why: str | None) -> Point | Reason | None:
+        """What walking those directions has against a minimum."""
+        point, walker = self.point, self.walker
+        is_flat = any(doubt.is_flat for doubt in doubts)
+        if is_flat:
+            walker.measure_noise()
+        survey = Survey(walker, self.probe, self._matters)
+        if (found := survey.walk_all([*doubts, last])) is not None:
+            return found
+        self.valleys = survey.valleys
+        if not (survey.has_risen or self.is_held or self.probe.curves_up()):
+            return reasons.FLAT
+        if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point):
+            growth = np.abs(point.x) / self.objective.scale(self.objective.start)
+            return reasons.drifting(int(np.argmax(growth)))
+        if survey.met_undefined and (why is None or walker.is_too_noisy()):
+            return reasons.DOMAIN_EDGE
+        return reasons.ROUGH if why is not None and walker.is_too_noisy() else None
 
     def _along_step(self, step: Array, decrease: float) -> Doubt:
         """The step's own line, which shows an inflection, an asymptote or a falsely zero gradient."""
@@ -230,85 +174,59 @@ class Examination:
         any_way = self.objective.scale(point.x) * np.cos(np.arange(len(step)))
         return Doubt(any_way * point.free if len(point.free) else any_way, 0.0, False)
 
-    def _walk_both_ways(self, doubt: Doubt) -> Verdict | None:
-        walker, direction = self.walker, doubt.direction
-        length = relative_length(direction, self.point.x, self.objective.least_scale, 1.0)
-        if not 0 < length < math.inf:
-            return None
-        # Begin where the curvature should lift the value clear of the noise.
-        visible = math.sqrt(20 * walker.noise / abs(doubt.curvature)) if doubt.curvature else 0.0
-        if doubt.is_flat:
-            stride = min(max(visible, 1e-5 / length), 1e-3 / length) if doubt.curvature < 0 else 1e-3 / length
-        else:
-            stride = min(max(visible, 1e-6 / length, 4.0 * (direction is self.probe.step)), 1e-2 / length)
-        correction = self.probe.correction if doubt.is_flat else None
-        ahead = walker.walk(direction, stride, correction)
-        behind = walker.walk(-direction, stride, correction)
-        lower = [walk for walk in (ahead, behind) if walk.lowest is not None and self._matters(walk)]
-        if lower:
-            best = min((walk.lowest for walk in lower if walk.lowest), key=lambda point: point.value)
-            return self._wrong_gradient() or Verdict(best)
-        ends = {ahead.end, behind.end}
-        self.was_level = ends == {"open"}
-        self.met_undefined |= "undefined" in ends
-        self.has_risen |= "rise" in ends
-        sides = ((direction, ahead), (-direction, behind))
-        if doubt.is_flat and "rise" in ends:
-            self.valleys += [way for way, walk in sides if walk.end == "rise"]
-            is_ledge = ends == {"rise"} and ahead.inner + behind.inner > 0
-            if is_ledge and all(walker.jumps(walk.outer * way) for way, walk in sides):
-                return Verdict(self.point, reasons.levels_off(self._leader(direction)))
-        if "open" not in ends or ends.isdisjoint(("rise", "undefined")):
-            return None
-        way, walk = sides[ahead.end == "open"]
-        if walker.is_gentle(way, walk, self.gained):
-            return None
-        if self.probe.curves_up() and walker.is_across(way, walk, self.probe.correction):
-            return None
-        edge = walker.edge(way, walk)
-        if isinstance(edge, Point):
-            return Verdict(edge)
-        self.has_risen |= edge
-        return None if edge else Verdict(self.point, reasons.levels_off(self._leader(direction)))
-
-    def _matters(self, walk: Walk) -> bool:
-        """Whether the lowest point of a walk is reason to go on."""
-        assert walk.lowest is not None
-        move, drop = walk.lowest.x - self.point.x, self.point.value - walk.lowest.value
-        if walk.end == "open":
-            return True
+    def _matters(self, lower: Point) -> bool:
+        move, drop = lower.x - self.point.x, self.point.value - lower.value
         if self.tolerance.is_negligible(self.point, move, drop, 4 * _SLACK):
             return False
         # A convex function stays above its tangent, so a deeper drop shows that this is no bowl.
         return self.accepted is None or drop > -float(self.point.gradient.dot(move)) + self.walker.noise
 
-    def _check_bounds(self) -> Verdict | None:
+    def _look_closer(self, found: Verdict) -> Verdict | None:
+        """What a quadratic model and straight walks cannot see: kinks, jumps and valleys that bend."""
+        if found.reason is None:
+            # Beside a kink there is always a slightly lower point, and the run would never end.
+            drop = self.point.value - found.point.value
+            is_crawling = self.iterations >= LONG_RUN and drop <= 1e-7 * self.walker.gained
+            at_kink = self._check_smoothness() if is_crawling else None
+            return None if at_kink is None or at_kink.reason is reasons.ROUGH else at_kink
+        if found.reason.status != 0:
+            return None
+        return self._check_smoothness(found.point) or self._follow_valleys()
+
+    def _check_smoothness(self, final: Point | None = None) -> Verdict | None:
+        objective, point = self.objective, self.point
+        if self.criteria is not None:
+            return None
+        if final is not None and objective.gradient_is_given and len(final.gradient):
+            # Newton's steps cannot shrink the gradient at a kink.
+            scale = objective.scale(final.x)
+            if largest(final.free_gradient() * scale) < largest(point.free_gradient() * scale) / 10:
+                return None
+        moves = rough_moves(objective, point, self.walker.noise)
+        return self._examine_kink(moves) if moves else None
+
+    def _examine_kink(self, moves: list[Array]) -> Verdict:
+        self.is_at_kink = True
+        return self._as_verdict(examine_kink(self.walker, moves))
+
+    def _follow_valleys(self) -> Verdict | None:
+        has_vanished = abs(self.point.value) <= 1e-12 * self.walker.gained
+        if has_vanished or not (self.valleys and isinstance(self.probe, DenseProbe) and self.probe.rank):
+            return None
+        if self.probe.is_unresolved() and self.objective.sharpen_curvature():
+            self.valleys = []
+            return self.verdict()
+        found = follow_valleys(self.walker, self.probe, self.valleys)
+        return None if found is None else self._as_verdict(found)
+
+    def _check_bounds(self) -> Reason | None:
         """Step off the bounds that hold, since a wrong gradient could hold a variable on any of them."""
-        self.has_risen = True
         if not self.objective.gradient_is_given:
             return None
         inwards = np.sign(self.point.gradient) * self.objective.scale(self.point.x) * ~self.point.free
         if not inwards.any() or self.walker.walk(inwards, 1e-7).lowest is None:
             return None
-        return self._wrong_gradient()
+        return check_gradient(self.walker)
 
-    def _measure_noise(self) -> None:
-        if not self.noise_is_measured:
-            noise = self.objective.differences.measure_noise(self.point.x, self.point.value)
-            self.walker.noise, self.noise_is_measured = max(self.walker.noise, 4 * noise), True
-
-    def _is_too_rough(self) -> bool:
-        """Whether the "noise" rivals all that the run has gained, as it does beside a pole or a jump."""
-        if not self.noise_is_measured:
-            return False
-        objective, point = self.objective, self.point
-        size = max(self.gained, abs(point.value))
-        travelled = relative_length(point.x - objective.start, point.x, objective.least_scale, 1.0)
-        return self.walker.noise > 1e-2 * size and travelled > 1e-3
-
-    def _wrong_gradient(self) -> Verdict | None:
-        if not self.objective.gradient_is_given:
-            return None
-        self._measure_noise()
-        reason = check_gradient(self.objective, self.point, self.walker.noise)
-        return None if reason is None else Verdict(self.point, reason)
+    def _as_verdict(self, found: Point | Reason) -> Verdict:
+        return Verdict(found) if isinstance(found, Point) else Verdict(self.point, found)

@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.solvers.differences import Array
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
-from thalweg.solvers.stopping import largest
+from thalweg.solvers.stopping import largest, relative_length
 
 Correction = Callable[[Array], Array | None]
 _GROWTH = 8.0
@@ -26,10 +26,28 @@ class Walk(NamedTuple):
 
 
 class Walker:
-    """Walks from `point`, taking changes within `noise` for no change."""
+    """Walks from `point`, which is `gained` below the start, taking changes within `noise` for no change."""
 
-    def __init__(self, objective: Objective, point: Point, noise: float) -> None:
-        self.objective, self.point, self.noise = objective, point, noise
+    def __init__(self, objective: Objective, point: Point, gained: float) -> None:
+        self.objective, self.point, self.gained = objective, point, gained
+        self.noise, self._is_measured = 8 * objective.precision * abs(point.value), False
+
+    def measure_noise(self) -> None:
+        """Raise `noise` from the least that rounding must cause to what the function shows."""
+        if not self._is_measured:
+            noise = self.objective.differences.measure_noise(self.point.x, self.point.value)
+            self.noise, self._is_measured = max(self.noise, 4 * noise), True
+
+    def is_too_noisy(self) -> bool:
+        """Whether the "noise" rivals all that the run has gained, as it does beside a pole or a jump."""
+        objective, point = self.objective, self.point
+        if not (self._is_measured and self.noise > 1e-2 * max(self.gained, abs(point.value))):
+            return False
+        return relative_length(point.x - objective.start, point.x, objective.least_scale, 1.0) > 1e-3
+
+    def leader(self, direction: Array) -> int:
+        """The variable that moves the most for its size."""
+        return int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
 
     def walk(self, direction: Array, stride: float, correction: Correction | None = None) -> Walk:
         """Go on until the value rises, or for a thousand times the size of the variables.
@@ -57,10 +75,10 @@ class Walker:
             previous, inner, stride = x, stride, stride * _GROWTH
         return Walk("open", lowest, inner, stride)
 
-    def is_gentle(self, direction: Array, walk: Walk, gained: float) -> bool:
+    def is_gentle(self, direction: Array, walk: Walk) -> bool:
         """Whether a walk's rise is no steeper than a slight error in the direction would make it."""
         near, far = (self.at(direction, k * walk.outer).value - self.point.value for k in (1, 4))
-        return walk.end == "rise" and _UNDERFLOW < far < 30 * near < 1e-8 * gained
+        return walk.end == "rise" and _UNDERFLOW < far < 30 * near < 1e-8 * self.gained
 
     def is_across(self, direction: Array, walk: Walk, correction: Correction) -> bool:
         """Whether a walk rose because it left the floor of its valley, rather than because the floor rose."""

@@ -14,6 +14,12 @@ def test_newton_reaches_nists_certified_values(data_dir):
     assert [run.name for run in runs if run.false_success or (run.solved and not run.success)] == []
 
 
+def test_the_default_method_has_no_false_success_on_nist_without_derivatives(data_dir):
+    runs = counts.run_all(nist_problems(data_dir), "bfgs", counts.is_certified, derivatives=False)
+    assert sum(run.solved for run in runs) >= 48
+    assert [run.name for run in runs if run.false_success or (run.solved and not run.success)] == []
+
+
 @pytest.mark.parametrize("method", ["bfgs", "newton"])
 def test_more_garbow_hillstrom_beside_scipy(method):
     ours, theirs = (
