@@ -49,9 +49,7 @@ def test_passes_check_estimator(name):
         results = check_estimator(model, on_fail=None)
         check_dataframe_column_names_consistency(name, model)
     failed = {result["check_name"] for result in results if result["status"] == "failed"}
-    # These two ask a walk over weighted rows to equal one over repeated rows to seven digits.
-    by_row = {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
-    assert failed == (by_row if name.startswith("SGD") else set())
+    assert failed == set()
 
 
 @pytest.mark.parametrize("model", STOCHASTIC, ids=repr)
@@ -134,12 +132,23 @@ def test_float32_is_fitted_in_full_precision_and_returned_as_float32(model, form
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
-@pytest.mark.parametrize("model", EXACT, ids=repr)
+@pytest.mark.parametrize("model", [*EXACT, *STOCHASTIC], ids=repr)
 def test_weights_equal_repeated_rows(model, form, make_table):
     X, y = make_table(100, 8, decades=4)
     counts = np.random.default_rng(1).integers(0, 4, len(y))
     repeated = fit(model, form(X.repeat(counts, axis=0)), y.repeat(counts))
     assert_same_fit(fit(model, form(X), y, sample_weight=counts), repeated)
+
+
+@pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"batch_size": 8, "rule": "adam"}])
+def test_sgd_on_a_small_table_ignores_how_its_rows_are_written(options, make_table):
+    X, y = make_table(90, 5)
+    labels, counts = np.digitize(y, np.quantile(y, [0.2, 0.5])), np.arange(90) % 4
+    rows = np.random.default_rng(0).permutation(np.arange(90).repeat(counts))
+    model = linear.SGDClassifier(random_state=0, max_iter=20, tol=None, **options)
+    assert_same_fit(
+        clone(model).fit(X, labels, sample_weight=counts), clone(model).fit(X[rows], labels[rows])
+    )
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])

@@ -65,6 +65,14 @@ def dot_line(values: Array, indices: Array, starts: Array, line: int, vector: Ar
     return total
 
 
+def aligned_zeros(rows: int, columns: int) -> Array:
+    """At least that many columns, with each row on a cache line, so that no wide load is split."""
+    width = -(-columns // 8) * 8
+    spare = np.zeros(rows * width + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + rows * width].reshape(rows, width)
+
+
 def enlarged(array: Array, shape: tuple[int, ...], used: tuple[int, ...]) -> Array:
     """`array` if it has room for `shape`, or else a roomier one with the same `used` corner."""
     if all(map(le, shape, array.shape)):

@@ -86,7 +86,7 @@ class SGDClassifier(Classifier, Stochastic):
         X = self._begin(X)
         classes, codes = encode(read_labels(y, X.shape[0]))
         weights = read_weights(sample_weight, len(codes))
-        trainer, factors, memory = self._prepare(self._fresh_memory(), X, weights, None)
+        trainer, factors, memory = self._prepare(self._fresh_memory(), X, weights, codes)
         outputs = self._one_against_rest(classes, codes, factors)
         self._keep(*self._fit(trainer, memory, outputs, coef_init, intercept_init), X.dtype)
         self.classes_ = classes
@@ -107,7 +107,7 @@ class SGDClassifier(Classifier, Stochastic):
                 f"classes={classes} differs from the earlier {self.classes_}. Use a new estimator."
             )
         codes = encode(read_labels(y, X.shape[0]), classes)[1]
-        trainer, factors, memory = self._prepare(memory, X, read_weights(sample_weight, len(codes)), None)
+        trainer, factors, memory = self._prepare(memory, X, read_weights(sample_weight, len(codes)), codes)
         self._keep(
             *self._partial_fit(trainer, memory, self._one_against_rest(classes, codes, factors)), X.dtype
         )

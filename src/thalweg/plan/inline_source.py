@@ -3,9 +3,11 @@
     step(gradient, positions, count, weights, buffers, scalars, options)
 
 It updates `count` elements: the first ones if `positions` is None, or else those that it lists.
-`gradient` has one entry for each of them. The rows of `buffers` and the entries of `scalars` and `options`
-are in the order of `buffer_names`, `scalar_names` and `plan.options`.
-The source needs `uint64` among its globals: unsigned indices spare Numba its test for negative ones.
+The rows of `buffers` and the entries of `scalars` and `options` are in the order of `buffer_names`,
+`scalar_names` and `plan.options`.
+
+The source needs two more globals. `slope(gradient, k, weight)` gives the gradient of the kth element, so
+that it is formed in the step's own loop. `uint64` spares Numba its test for negative indices.
 """
 
 from functools import partial
@@ -27,7 +29,7 @@ def buffer_names(plan: Plan) -> list[str]:
 
 
 def print_step(plan: Plan) -> str:
-    elements = {GRADIENT: "gradient[k]", WEIGHTS: "weights[i]"}
+    elements = {GRADIENT: "slope(gradient, k, weights[i])", WEIGHTS: "weights[i]"}
     elements |= {name: f"buffers[{row}, i]" for row, name in enumerate(buffer_names(plan))}
     scalars = {name: f"scalars[{place}]" for place, name in enumerate(scalar_names(plan))}
     sums = {total: f"sum{place}" for place, total in enumerate(plan.totals)}

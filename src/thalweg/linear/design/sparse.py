@@ -47,9 +47,9 @@ class SparseDesign(Design):
 
     def _moments(self) -> tuple[Array, Array]:
         X, sums = self.X, np.zeros((self.features, 3))
-        by_row = X.format == "csr"
-        last_line = np.full(self.features if by_row else self.rows, -1, X.indices.dtype)
-        if _add_moments(X.data, X.indices, X.indptr, by_row, self.weights, last_line, sums):
+        add_moments = _moments_by_row if X.format == "csr" else _moments_by_column
+        is_sorted = add_moments(X.data, X.indices, X.indptr, self.weights, sums)
+        if not is_sorted and _has_repeats(X.indices, X.indptr, np.full(max(X.shape), -1, X.indices.dtype)):
             self.X = X.copy()
             self.X.sum_duplicates()
             return self._moments()
@@ -109,22 +109,50 @@ def _with_values(X: Matrix, values: Array) -> Matrix:
 
 
 @compiled
-def _add_moments(
-    values: Array, indices: Array, starts: Array, by_row: bool, weights: Array, last_line: Array, sums: Array
-) -> bool:
-    """Also says whether a cell is stored twice, which SciPy can only tell after sorting a copy."""
-    repeats = False
+def _moments_by_row(values: Array, columns: Array, starts: Array, weights: Array, sums: Array) -> bool:
+    """Also says whether each row's indices rise, so that no cell can be stored twice."""
+    is_sorted = True
+    for i in range(len(weights)):
+        weight, previous = weights[i], -1
+        for e in entries(starts, i):
+            j, weighted = np.uintp(columns[e]), weight * values[e]
+            sums[j, 0], sums[j, 1], sums[j, 2] = (
+                sums[j, 0] + weighted,
+                sums[j, 1] + weighted * values[e],
+                sums[j, 2] + weight,
+            )
+            is_sorted &= columns[e] > previous
+            previous = columns[e]
+    return is_sorted
+
+
+@compiled
+def _moments_by_column(values: Array, rows: Array, starts: Array, weights: Array, sums: Array) -> bool:
+    is_sorted = True
+    for j in range(len(sums)):
+        mean, square, stored, previous = 0.0, 0.0, 0.0, -1
+        for e in entries(starts, j):
+            weight = weights[np.uintp(rows[e])]
+            mean, square, stored = (
+                mean + weight * values[e],
+                square + weight * values[e] ** 2,
+                stored + weight,
+            )
+            is_sorted &= rows[e] > previous
+            previous = rows[e]
+        sums[j, 0], sums[j, 1], sums[j, 2] = mean, square, stored
+    return is_sorted
+
+
+@compiled
+def _has_repeats(indices: Array, starts: Array, last_line: Array) -> bool:
+    """Whether a cell is stored twice, which SciPy can only tell after sorting a copy."""
     for line in range(len(starts) - 1):
         for e in entries(starts, line):
-            index = np.uintp(indices[e])
-            row, column = (np.uintp(line), index) if by_row else (index, np.uintp(line))
-            weight, value = weights[row], values[e]
-            sums[column, 0] += weight * value
-            sums[column, 1] += weight * value * value
-            sums[column, 2] += weight
-            repeats |= last_line[index] == line
-            last_line[index] = line
-    return repeats
+            if last_line[np.uintp(indices[e])] == line:
+                return True
+            last_line[np.uintp(indices[e])] = line
+    return False
 
 
 @compiled

@@ -6,15 +6,15 @@ import numpy as np
 
 from thalweg.linear.arrays import Array, inlined
 from thalweg.linear.stochastic.losses import evaluate
-from thalweg.linear.stochastic.order import prefetch
+from thalweg.linear.stochastic.order import prefetch, prefetch_run
 
 step: Any = None
 
 # What is known of each column, in this order.
 CENTRE, INVERSE_SCALE, L2, L1 = range(4)
-_AHEAD = 6
+_AHEAD = 10
 # The penalty changes slowly, so it is measured once in this many dense rows.
-_PENALTY_ROWS = 8
+_PENALTY_ROWS = 32
 
 
 class Settings(NamedTuple):
@@ -29,8 +29,14 @@ class Settings(NamedTuple):
     """Times the rate and a row's squared length: the share of its error that its step would remove."""
     batch_size: int
     fit_intercept: bool
+    has_l1: bool
     steps_everywhere: bool
     rate_place: int
+
+
+@inlined
+def _row_at(order: Array, place: int) -> Any:
+    return np.uintp(order[np.uintp(min(place, len(order) - 1))])
 
 
 @inlined
@@ -45,13 +51,17 @@ def _pull(
 
 
 @inlined
-def _penalty(w: float, l2: float, l1: float) -> float:
-    return l2 / 2 * w * w + l1 * abs(w)
+def _penalty(w: float, l2: float, l1: float, has_l1: bool) -> tuple[float, float]:
+    """Its value and its slope."""
+    if not has_l1:
+        return l2 * w * w / 2, l2 * w
+    return l2 * w * w / 2 + l1 * abs(w), l2 * w + (l1 if w > 0 else 0.0) - (l1 if w < 0 else 0.0)
 
 
 @inlined
-def _penalty_slope(w: float, l2: float, l1: float) -> float:
-    return l2 * w + (l1 if w > 0 else 0.0) - (l1 if w < 0 else 0.0)
+def dense_slope(gradient: tuple[float, Array, Array, bool], j: int, w: float) -> float:
+    pull, row, columns, has_l1 = gradient
+    return pull * row[j] + _penalty(w, columns[L2, j], columns[L1, j], has_l1)[1]  # type: ignore[no-any-return]
 
 
 def dense_epoch(
@@ -66,25 +76,32 @@ def dense_epoch(
     buffers: Array,
     scalars: Array,
     options: Array,
+    rows: Array,
 ) -> float:
-    """`columns` is [fact, column]. Returns the sum of the rows' objectives, each taken before its step."""
-    features, total, penalty = X.shape[1], 0.0, 0.0
-    row, gradient = np.empty(features), np.empty(features + 1)
+    """Returns the sum of the rows' objectives, each taken before its step.
+
+    `columns` is [fact, column], with a column for the intercept. `rows` has room for one row and for a
+    batch's sum.
+    """
+    features, total, penalty, pull = X.shape[1], 0.0, 0.0, 0.0
+    merges = settings.batch_size > 1
+    row, summed = rows[0], rows[np.intp(merges)]
+    row[features] = 1.0
     for batch in range(len(rates)):
         first = batch * settings.batch_size
         stop = min(first + settings.batch_size, len(order))
-        each, gradient[features] = 1 / (stop - first), 0.0
+        each = 1 / (stop - first) if merges else 1.0
         if first % _PENALTY_ROWS < settings.batch_size:
             penalty = 0.0
             for j in range(features):
-                penalty += _penalty(weights[j], columns[L2, j], columns[L1, j])
+                penalty += _penalty(weights[j], columns[L2, j], columns[L1, j], True)[0]
         total += (stop - first) * penalty
         for place in range(first, stop):
-            coming = order[min(place + _AHEAD, len(order) - 1)]
-            prefetch(X, coming * features, features)
-            prefetch(y, coming, 1)
-            prefetch(factors, coming, 1)
-            i = np.uintp(order[place])
+            coming = _row_at(order, place + _AHEAD)
+            prefetch_run(X, np.intp(coming) * features, features)
+            prefetch(y, coming)
+            prefetch(factors, coming)
+            i = _row_at(order, place)
             score, squared_length = weights[features], 1.0
             for j in range(features):
                 x = (X[i, j] - columns[CENTRE, j]) * columns[INVERSE_SCALE, j]
@@ -93,40 +110,44 @@ def dense_epoch(
                 squared_length += x * x
             value, pull = _pull(settings, score, y[i], factors[i] * each, squared_length, rates[batch])
             total += factors[i] * value
-            gradient[features] += pull
-            if place == first:
-                for j in range(features):
-                    gradient[j] = pull * row[j] + _penalty_slope(weights[j], columns[L2, j], columns[L1, j])
-            else:
-                for j in range(features):
-                    gradient[j] += pull * row[j]
+            if merges:
+                for j in range(features + 1):
+                    summed[j] = pull * row[j] + (summed[j] if place > first else 0.0)
         options[settings.rate_place] = rates[batch]
+        gradient = 1.0 if merges else pull, summed, columns, settings.has_l1
         step(gradient, None, features + settings.fit_intercept, weights, buffers, scalars, options)
     return total
 
 
 @inlined
+def sparse_slope(gradient: tuple[float, float, Array], k: int, _: float) -> float:
+    pull, share, row = gradient
+    return pull * row[0, k] + share * row[1, k]  # type: ignore[no-any-return]
+
+
+@inlined
 def _read_row(
-    values: Array,
-    indices: Array,
-    start: int,
-    length: int,
+    X: tuple[Array, Array, Array],
+    i: Any,
     columns: Array,
+    has_l1: bool,
     weights: Array,
     row: Array,
     touched: Array,
-) -> tuple[float, float, float]:
-    """Note each entry's rescaled value, penalty slope and column. Sum the score, length² and penalty."""
+) -> tuple[int, float, float, float]:
+    """Note each entry's rescaled value, penalty slope and column. Count, and sum score, length² and penalty."""
+    values, indices, starts = X
+    start, length = np.uintp(starts[i]), int(starts[i + np.uintp(1)] - starts[i])
     score, squared_length, penalty = weights[len(columns)], 1.0, 0.0
-    for k in range(length):
-        e = np.uintp(start + k)
-        j = np.uintp(indices[e])
-        x, w = (values[e] - columns[j, CENTRE]) * columns[j, INVERSE_SCALE], weights[j]
-        row[0, k], row[1, k], touched[k] = x, _penalty_slope(w, columns[j, L2], columns[j, L1]), j
+    for k in range(np.uintp(length)):
+        j = np.uintp(indices[start + k])
+        x, w = (values[start + k] - columns[j, CENTRE]) * columns[j, INVERSE_SCALE], weights[j]
+        value, row[1, k] = _penalty(w, columns[j, L2], columns[j, L1], has_l1)
+        row[0, k], touched[k] = x, j
         score += x * w
         squared_length += x * x
-        penalty += _penalty(w, columns[j, L2], columns[j, L1])
-    return score, squared_length, penalty
+        penalty += value
+    return length, score, squared_length, penalty
 
 
 @inlined
@@ -138,16 +159,16 @@ def _merge_row(
     share: float,
     places: Array,
     positions: Array,
-    gradient: Array,
+    summed: Array,
     count: int,
 ) -> int:
     """Add a row to the batch's gradient, in which each column has one place. Gives the number of places."""
     for k in range(length):
         j = touched[k]
         if places[j] < 0:
-            places[j], positions[count], gradient[count] = count, j, 0.0
+            places[j], positions[count], summed[0, count] = count, j, 0.0
             count += 1
-        gradient[np.uintp(places[j])] += pull * row[0, k] + share * row[1, k]
+        summed[0, np.uintp(places[j])] += sparse_slope((pull, share, row), k, 0.0)
     return count
 
 
@@ -163,6 +184,7 @@ def sparse_epoch(
     buffers: Array,
     scalars: Array,
     options: Array,
+    rows: Array,
 ) -> float:
     """`columns` is [column, fact]. Only the columns that a batch stores are stepped.
 
@@ -170,48 +192,60 @@ def sparse_epoch(
     """
     values, indices, starts = X
     features, total = len(columns), 0.0
-    gradient, positions = np.empty(features + 1), np.empty(features + 1, np.uintp)
+    positions, pull, share = np.empty(features + 1, np.uintp), 0.0, 0.0
     merges = settings.batch_size > 1 or settings.steps_everywhere
-    row, touched = np.empty((2, features)), np.empty(features, np.uintp) if merges else positions
+    row, summed = rows[:2], rows[2:] if merges else rows[:2]
+    touched = np.empty(features, np.uintp) if merges else positions
     places = np.empty(features if merges else 0, np.intp)
     for column in range(len(places)):
         places[column] = -1
     for batch in range(len(rates)):
         first = batch * settings.batch_size
         stop = min(first + settings.batch_size, len(order))
-        each, count, intercept_pull = 1 / (stop - first), 0, 0.0
+        each, count, intercept_pull = 1 / (stop - first) if merges else 1.0, 0, 0.0
         if settings.steps_everywhere:
             for column in range(features):
-                places[column], positions[column], gradient[column] = column, column, 0.0
+                places[column], positions[column], summed[0, column] = column, column, 0.0
             count = features
         for place in range(first, stop):
-            prefetch(starts, order[min(place + 2 * _AHEAD, len(order) - 1)], 1)
-            coming = np.uintp(order[min(place + _AHEAD, len(order) - 1)])
+            prefetch(starts, _row_at(order, place + 2 * _AHEAD))
+            coming = _row_at(order, place + _AHEAD)
             # A fixed length keeps the branches predictable; the processor follows a longer row by itself.
             for ahead in range(0, 32, 8):
-                prefetch(values, starts[coming] + ahead, 0)
+                prefetch(values, starts[coming] + ahead)
             for ahead in range(0, 48, 16):
-                prefetch(indices, starts[coming] + ahead, 0)
-            prefetch(y, coming, 0)
-            prefetch(factors, coming, 0)
-            i = order[place]
-            share, length = factors[i] * each, int(starts[i + 1] - starts[i])
-            score, squared_length, penalty = _read_row(
-                values, indices, starts[i], length, columns, weights, row, touched
+                prefetch(indices, starts[coming] + ahead)
+            prefetch(y, coming)
+            prefetch(factors, coming)
+            i = _row_at(order, place)
+            share = factors[i] * each
+            length, score, squared_length, penalty = _read_row(
+                X, i, columns, settings.has_l1, weights, row, touched
             )
             value, pull = _pull(settings, score, y[i], share, squared_length, rates[batch])
             total += factors[i] * (value + penalty)
             intercept_pull += pull
             if merges:
-                count = _merge_row(row, touched, length, pull, share, places, positions, gradient, count)
+                count = _merge_row(row, touched, length, pull, share, places, positions, summed, count)
             else:
                 count = length
-                for k in range(length):
-                    gradient[k] = pull * row[0, k] + share * row[1, k]
         if merges:
             for k in range(count):
                 places[positions[k]] = -1
-        gradient[count], positions[count] = intercept_pull, features
+            pull, share = 1.0, 0.0
+        summed[0, count], summed[1, count], positions[count] = (
+            intercept_pull if merges else 1.0,
+            0.0,
+            features,
+        )
         options[settings.rate_place] = rates[batch]
-        step(gradient, positions, count + settings.fit_intercept, weights, buffers, scalars, options)
+        step(
+            (pull, share, summed),
+            positions,
+            count + settings.fit_intercept,
+            weights,
+            buffers,
+            scalars,
+            options,
+        )
     return total

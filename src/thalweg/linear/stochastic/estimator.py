@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from thalweg.linear.arrays import Array, Matrix
-from thalweg.linear.base import LinearModel, SparseCoefficients
+from thalweg.linear.base import Classifier, LinearModel, SparseCoefficients
 from thalweg.linear.design import make_design
 from thalweg.linear.parameters import (
     COMMON,
@@ -87,15 +87,15 @@ class Stochastic(SparseCoefficients, LinearModel):
         return self._begin(X), self._fresh_memory()
 
     def _prepare(
-        self, memory: Memory, X: Matrix, weights: Array | None, y: Array | None
+        self, memory: Memory, X: Matrix, weights: Array | None, y: Array
     ) -> tuple[Trainer, Array, Memory]:
-        """A trainer, the rows' factors, and the memory with these rows in it. `y` is a numeric target."""
+        """A trainer, the rows' factors, and the memory with these rows in it. `y` may be class codes."""
         design = make_design(X if issparse(X) else np.ascontiguousarray(X), weights, self.fit_intercept)
         columns = Moments.of_columns(design).after(memory.columns)
-        target = None if y is None else Moments.of_target(design, y).after(memory.target)
+        target = None if isinstance(self, Classifier) else Moments.of_target(design, y).after(memory.target)
         memory = replace(memory, rows=memory.rows + design.rows, columns=columns, target=target)
         factors = design.weights * (design.total_weight * memory.rows / columns.weight)
-        return Trainer(self, design, columns, target), factors, memory
+        return Trainer(self, design, y, columns, target), factors, memory
 
     def _fit(
         self, trainer: Trainer, memory: Memory, outputs: list[tuple[Array, Array]], coef: Any, intercept: Any

@@ -1,4 +1,4 @@
-"""Visiting rows in random order without waiting for memory."""
+"""Visiting rows in random order, without waiting for memory."""
 
 from typing import Any
 
@@ -9,11 +9,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from thalweg.linear.arrays import Array, inlined
+from thalweg.linear.design import Design
 from thalweg.solvers.compiled import compiled
 
 _CACHE_LINE = 64
 # The processor follows a longer run by itself.
 _MOST_BYTES = 1024
+# Up to here the order shows in the result, and sorting costs next to nothing.
+SMALL_TABLE = 1000
 
 
 def _hint(_: Any, address: Any) -> Any:
@@ -31,15 +34,37 @@ _prefetch_line = intrinsic(_hint)
 
 
 @inlined
-def prefetch(array: Array, start: Any, count: int) -> None:
-    """Start loading `count` elements of a contiguous array."""
+def prefetch(array: Array, place: Any) -> None:
+    """Start loading one element of a contiguous array, and so its cache line."""
+    _prefetch_line(np.intp(array.ctypes.data) + np.intp(place) * array.itemsize)
+
+
+@inlined
+def prefetch_run(array: Array, start: Any, count: int) -> None:
     first = np.intp(array.ctypes.data) + np.intp(start) * array.itemsize
-    _prefetch_line(first)
-    last = first + min(count * array.itemsize, _MOST_BYTES)
-    line = (first | (_CACHE_LINE - 1)) + 1
+    line, last = first & -_CACHE_LINE, first + min(count * array.itemsize, _MOST_BYTES)
     while line < last:
         _prefetch_line(line)
         line += _CACHE_LINE
+
+
+def visits(design: Design, targets: Array) -> tuple[Array, Array] | None:
+    """The rows of a small table sorted by content, each as often as its weight says, and those counts.
+
+    A shuffle of these depends neither on the table's order nor on whether a row is weighted or repeated.
+    None for a larger table, or for weights that are not whole.
+    """
+    if max(design.rows, design.total_weight) > SMALL_TABLE:
+        return None
+    weights = design.weights * design.total_weight
+    counts = weights.round().astype(np.intp)
+    if np.abs(weights - counts).max() > 1e-9 or not counts.any():
+        return None
+    mixture = np.sin(np.arange(1, design.features + 1)) / np.sqrt(design.variance + (design.variance == 0))
+    centred = targets - design.weights @ targets
+    keys = design.times(mixture[None])[0] + centred / (np.sqrt(design.weights @ centred**2) or 1.0)
+    order = keys.argsort()
+    return order.repeat(counts[order]), counts
 
 
 @compiled

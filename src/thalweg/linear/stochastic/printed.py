@@ -77,7 +77,7 @@ class PrintedRule:
         return np.asarray(self.rule.report(state.weights, SimpleNamespace(**dict(named)), **self._options))
 
     def epoch(self, sparse: bool) -> Callable[..., float]:
-        return _compile(epochs.sparse_epoch if sparse else epochs.dense_epoch, self.source)
+        return _compile(sparse, self.source)
 
 
 def print_rule(rule: Rule | str, options: Mapping[str, Any] | None) -> PrintedRule:
@@ -96,8 +96,10 @@ def _print_rule(rule: Rule, options: tuple[tuple[str, Any], ...]) -> PrintedRule
 
 
 @cache
-def _compile(template: Any, source: str) -> Callable[..., float]:
-    namespace = {**NAMESPACE, "uint64": np.uint64, "__name__": __name__}
+def _compile(sparse: bool, source: str) -> Callable[..., float]:
+    template = epochs.sparse_epoch if sparse else epochs.dense_epoch
+    slope = epochs.sparse_slope if sparse else epochs.dense_slope
+    namespace = {**NAMESPACE, "slope": slope, "uint64": np.uint64, "__name__": __name__}
     exec(source, namespace)
     loop = FunctionType(template.__code__, {**vars(epochs), "step": inlined(namespace["step"])})
     # Numba names its cache files after the function, so each rule gets its own.

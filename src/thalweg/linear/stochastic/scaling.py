@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.linear.arrays import Array
+from thalweg.linear.arrays import Array, aligned_zeros
 from thalweg.linear.design import Design, SparseDesign
 from thalweg.linear.penalty import Penalty
 from thalweg.linear.stochastic.epochs import CENTRE, INVERSE_SCALE, L1, L2
@@ -88,19 +88,22 @@ class ScaledColumns:
             1 / np.where(stiffness > 1e-300, stiffness, 1.0) if rescale else np.ones_like(square)
         )
         self.inverse_scale = np.sqrt(squared_inverse)
-        self.table = np.empty((design.features, 4) if self.is_sparse else (4, design.features))
-        facts = self.table.T if self.is_sparse else self.table
+        if self.is_sparse:
+            self.table = aligned_zeros(1, 4 * design.features)[0, : 4 * design.features].reshape(-1, 4)
+        else:
+            self.table = aligned_zeros(4, design.features + 1)
+        facts = self.table.T if self.is_sparse else self.table[:, : design.features]
         facts[CENTRE], facts[INVERSE_SCALE] = self.centre - design.shift, self.inverse_scale
         facts[L2], facts[L1] = penalty.l2 * rarity * squared_inverse, penalty.l1 * rarity * self.inverse_scale
         self.mean_square_length = float(square @ squared_inverse) + 1
         """Of a rescaled row, with the intercept's 1."""
         self._steepest_penalty = float(facts[L2].max())
 
-    def curvature(self, batch_size: int) -> float:
+    def curvature(self, batch_size: int, visits: int) -> float:
         """The largest curvature that a batch is likely to meet, if the loss's own is 1."""
         if batch_size == 1:
             return self.mean_square_length + self._steepest_penalty
-        noise: float = self.mean_square_length * (1 / batch_size - 1 / self._design.rows)
+        noise: float = self.mean_square_length * (1 / batch_size - 1 / visits)
         return noise + self._top_eigenvalue() + self._steepest_penalty
 
     def _top_eigenvalue(self) -> float:

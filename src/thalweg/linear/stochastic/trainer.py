@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thalweg.linear.arrays import Array
+from thalweg.linear.arrays import Array, aligned_zeros
 from thalweg.linear.design import Design
 from thalweg.linear.penalty import Penalty
 from thalweg.linear.stochastic.epochs import Settings
 from thalweg.linear.stochastic.losses import LOSSES, total_loss
-from thalweg.linear.stochastic.order import shuffle
+from thalweg.linear.stochastic.order import shuffle, visits
 from thalweg.linear.stochastic.printed import RuleState, print_rule
 from thalweg.linear.stochastic.rates import Progress, Rates
 from thalweg.linear.stochastic.scaling import Moments, ScaledColumns, Variables
@@ -40,9 +40,11 @@ class Memory:
 
 
 class Trainer:
-    """`target` is None for class labels, which are not rescaled."""
+    """`target` is None if `y` holds class codes, which are not rescaled."""
 
-    def __init__(self, model: "Stochastic", design: Design, columns: Moments, target: Moments | None) -> None:
+    def __init__(
+        self, model: "Stochastic", design: Design, y: Array, columns: Moments, target: Moments | None
+    ) -> None:
         self._model, self._design = model, design
         self.rule = print_rule(model.rule, model.rule_options)
         loss = LOSSES[model.loss]
@@ -64,8 +66,13 @@ class Trainer:
         self._columns = ScaledColumns(design, columns, scaled_penalty, model.rescale)
         self.variables = Variables(self._columns.centre, self._columns.inverse_scale, centre, spread)
 
-        batch_size = min(int(model.batch_size or design.rows), design.rows)
-        self.steps_per_epoch = -(-design.rows // batch_size)
+        self._order, self._per_visit = np.arange(design.rows), None
+        if model.shuffle and model.batch_size and (found := visits(design, y)):
+            self._order, counts = found
+            self._per_visit = len(self._order) / design.rows / np.maximum(counts, 1)
+        length = len(self._order)
+        batch_size = min(int(model.batch_size or length), length)
+        self.steps_per_epoch = -(-length // batch_size)
         automatic = model.eta0 == "auto"
         if not (automatic or "lr" in self.rule.rule.defaults):
             raise ValueError(f"eta0 sets a rule's option lr, which {self.rule.rule.name} does not have.")
@@ -73,7 +80,9 @@ class Trainer:
         # One row at a time is noisy, so it goes at a quarter of the rate that a whole batch could.
         caution = 4 if batch_size == 1 else 1.5
         first = (
-            1 / (caution * response * self._columns.curvature(batch_size)) if automatic else float(model.eta0)
+            1 / (caution * response * self._columns.curvature(batch_size, length))
+            if automatic
+            else float(model.eta0)
         )
         patience = 200 * self._columns.mean_square_length / batch_size
         self._rates = Rates(
@@ -81,9 +90,15 @@ class Trainer:
         )
         self._settings = Settings(
             *(loss.code, float(model.epsilon), float(spread), float(centre), 1 / slope, response * automatic),
-            *(batch_size, design.centred, self.rule.steps_everywhere, self.rule.rate_place),
+            *(
+                batch_size,
+                design.centred,
+                self._penalty.l1 > 0,
+                self.rule.steps_everywhere,
+                self.rule.rate_place,
+            ),
         )
-        self._order = np.arange(design.rows)
+        self._work = aligned_zeros(5, design.features + 1)
 
     def start(self, weights: Array) -> RuleState:
         return self.rule.start(weights, self._rates.first)
@@ -122,13 +137,18 @@ class Trainer:
         if self._model.shuffle:
             shuffle(self._order, seed)
         X, sparse = self._design.X, self._columns.is_sparse
+        factors = factors if self._per_visit is None else factors * self._per_visit
+        weights = self._work[0, : len(state.weights)]
+        weights[:] = state.weights
         total = self.rule.epoch(sparse)(
             *((X.data, X.indices, X.indptr) if sparse else X, self._columns.table, y, factors),
             *(self._order, rates, self._settings),
-            *(state.weights, state.buffers, state.scalars, self.rule.numbers.copy()),
+            *(weights, state.buffers, state.scalars, self.rule.numbers.copy(), self._work[1:]),
         )
-        objective = total / len(y) / (1.0 if self._model.rescale else self._unit)
-        if not (objective < _DIVERGED * max(factors.mean(), 1) and np.isfinite(state.weights).all()):
+        state.weights[:] = weights
+        objective = total / len(self._order) / (1.0 if self._model.rescale else self._unit)
+        is_bounded = objective < _DIVERGED or objective < _DIVERGED * factors.mean()
+        if not (is_bounded and np.isfinite(weights).all()):
             raise ValueError(
                 f'SGD diverged at the learning rate {rates.max():.3g}. Lower eta0, or leave it at "auto".'
             )
