@@ -51,8 +51,11 @@ class Tolerance:
         self._growths.append((growth, point.value))
         return growth
 
-    def is_drifting(self, point: Point) -> bool:
+    def is_drifting(self, point: Point, is_in_valley: bool) -> bool:
         """Whether a variable has grown huge, and its last doubling gained next to nothing."""
+        # One line search can leap so far along a valley that no doubling is on record.
+        if is_in_valley and largest(point.x / np.maximum(np.abs(self.objective.start), 1)) > 1e10:
+            return True
         growth = self.note(point)
         little = 1e-3 * min(abs(point.value), self.first_value - point.value)
         return growth > 100 and any(

@@ -159,7 +159,7 @@ class Examination:
         self.valleys = survey.valleys
         if not (survey.has_risen or self.is_held or self.probe.curves_up()):
             return reasons.FLAT
-        if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point):
+        if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point, bool(self.valleys)):
             growth = np.abs(point.x) / self.objective.scale(self.objective.start)
             return reasons.drifting(int(np.argmax(growth)))
         if survey.met_undefined and (why is None or walker.is_too_noisy()):
