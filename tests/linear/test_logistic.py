@@ -55,6 +55,25 @@ def test_defaults_equal_scikit_learns_tightest_fit_on_raw_tables(load, class_wei
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("tol", [1e-4, 1e-8, 1e-12])
+@pytest.mark.parametrize(("classes", "C"), [(2, np.inf), (3, np.inf), (5, 1.0)])
+@pytest.mark.parametrize("seed", range(2))
+def test_many_rows_with_a_repeated_column_converge_at_any_tolerance(seed, classes, C, tol):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(5000, 6))
+    y = (X @ rng.normal(size=(6, classes)) + rng.gumbel(size=(5000, classes))).argmax(axis=1)
+    X = np.column_stack([X, X[:, 0]]) * 10 ** rng.uniform(-2, 2, 7)
+    model = LogisticRegression(C=C, tol=tol).fit(X, y)
+    assert_optimal(model, X, y, np.ones(len(y)), max(tol / 10, 1e-9))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_separable_rows_are_said(classes):
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    with pytest.warns(ConvergenceWarning, match="are separable"):
+        LogisticRegression(C=np.inf).fit(X, X[:, :classes].argmax(axis=1))
+
+
 def test_lbfgs_does_the_work_when_it_is_asked_for(data_dir):
     X, y = linear_data.german(data_dir)
     newton, quasi_newton = (LogisticRegression(solver=solver).fit(X, y) for solver in ("auto", "lbfgs"))
@@ -122,11 +141,12 @@ def test_separable_classes_are_said_and_still_classified(options):
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-12])
-def test_a_category_that_gives_the_class_away_is_said(tol, make_table):
-    X, y = make_table(300, 4)
+@pytest.mark.parametrize("rows", [300, 20_000])
+def test_a_category_that_gives_the_class_away_is_said(rows, tol, make_table):
+    X, y = make_table(rows, 4)
     y = with_classes(y, 2)
     LogisticRegression(C=np.inf, tol=tol).fit(X, y)
-    telling = (y == 1) & (np.arange(300) < 20)
+    telling = (y == 1) & (np.arange(rows) < 20)
     with pytest.warns(ConvergenceWarning, match="partly separable"):
         LogisticRegression(C=np.inf, tol=tol).fit(np.column_stack([X, telling]), y)
 
@@ -145,6 +165,19 @@ def test_a_far_out_row_does_not_end_the_fit_early(make_table):
     assert_allclose(
         LogisticRegression().fit(np.vstack([X, far]), np.append(y, 1)).coef_, clean.coef_, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("distance", [1e4, 1e7, 1e9])
+@pytest.mark.parametrize(("rows", "rare_columns"), [(20_000, 0), (3000, 1600)])
+def test_a_far_out_row_does_not_mislead_a_guessed_hessian(rows, rare_columns, distance):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3))
+    y = X @ [2, 1, -1] + rng.logistic(size=rows) > 0
+    X = sparse.hstack([X, sparse.random(rows, rare_columns, 0.003, random_state=0)]).tocsr()
+    clean = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    X = sparse.vstack([X, distance * np.eye(1, X.shape[1])]).tocsr()
+    model = LogisticRegression().fit(X if rare_columns else X.toarray(), np.append(y, True))
+    assert_allclose(model.coef_, clean.coef_, atol=1e-3)
 
 
 def test_running_out_of_steps_is_said():

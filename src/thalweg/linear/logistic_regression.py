@@ -116,10 +116,12 @@ class LogisticRegression(SparseCoefficients, Classifier):
         design = problem.design
         if problem.penalty.l1 == 0 and isinstance(design, DenseDesign) and design.features > 2 * design.rows:
             return self._solve_in_row_space(problem, parameters)
-        step: Step = (SparseStep if problem.penalty.l1 else SmoothStep)(problem, self.tol)
+        # A coefficient that grows without limit can gain next to nothing, and shows only once all else rests.
+        tol = self.tol if any(problem.penalty) else 0.0
+        step: Step = (SparseStep if problem.penalty.l1 else SmoothStep)(problem, tol)
         quasi_newton = self.solver == "lbfgs" and problem.penalty.l1 == 0
         earlier = approach(problem, parameters, self.tol, self.max_iter // 2) if quasi_newton else 0
-        count, outcome = descend(problem, parameters, step, self.tol, self.max_iter - earlier)
+        count, outcome = descend(problem, parameters, step, tol, self.max_iter - earlier)
         return earlier + count, outcome
 
     def _solve_in_row_space(self, problem: Problem, parameters: Array) -> tuple[int, Outcome]:

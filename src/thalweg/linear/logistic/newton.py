@@ -17,7 +17,7 @@ _NOISE = 1e-14
 # Near a minimum steps shrink. Towards a minimum at infinity, each moves some score by about 1.
 _LONG = 0.25
 # A long step that gains no more than this share of the objective is on such a way.
-_FLAT = 1e-8
+FLAT = 1e-8
 
 
 def descend(
@@ -33,8 +33,8 @@ def descend(
             return count, "separable"
         step, promised = propose(parameters, at, value)
         change = problem.scores(step)
-        is_long = abs(promised) <= max(tol**2, _FLAT) * value and _reach(at, change) > _LONG
-        has_run_off = abs(promised) <= _FLAT * value and (is_long or has_run_off)
+        is_long = abs(promised) <= max(tol**2, FLAT) * value and _reach(at, change) > _LONG
+        has_run_off = abs(promised) <= FLAT * value and (is_long or has_run_off)
         length, reached, new_value = _search(problem, parameters, at, value, step, change, promised)
         parameters += length * step
         is_spent = abs(promised) <= _NOISE * value and (promised > last / 4 or promised <= 0 or length == 0)

@@ -40,7 +40,8 @@ class Problem:
 
     def _with_ridge(self, by_coef: Array, by_intercept: Array | float, parameters: Array) -> Array:
         gradient = np.empty(parameters.shape)
-        gradient[:, :-1] = by_coef + self.penalty.l2 * parameters[:, :-1]
+        np.multiply(parameters, self.penalty.l2, out=gradient)
+        gradient[:, :-1] += by_coef
         gradient[:, -1] = by_intercept if self.design.centred else 0.0
         return gradient
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from thalweg.linear.arrays import Array
 from thalweg.linear.logistic.problem import Problem
-from thalweg.linear.logistic.smooth_step import Whitening
+from thalweg.linear.logistic.whitening import Whitening
 
 
 def approach(problem: Problem, parameters: Array, tol: float, max_iter: int) -> int:
