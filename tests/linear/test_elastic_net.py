@@ -138,6 +138,15 @@ def test_every_point_of_a_real_path_meets_its_gap(table, data_dir):
     assert len(sweeps) == 100 and np.mean(sweeps) < 5
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csc_matrix])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_working_set_that_sheds_columns_ends_at_the_same_path(form, seed):
+    X, y = linear_data.correlated(60, 3000, seed=seed)
+    alphas, coefs, _ = lasso_path(form(X), y, eps=0.003, alphas=30, tol=1e-10)
+    knots, _, exact = linear_model.lars_path(X, y, method="lasso", alpha_min=alphas[-1] / 2, max_iter=10_000)
+    assert_allclose(coefs, [np.interp(-alphas, -knots, line) for line in exact], atol=1e-6)
+
+
 def test_path_takes_alphas_in_any_order_and_a_start_but_one_target_only(make_table):
     X, y = make_table(60, 500)
     alphas, coefs, _ = lasso_path(X, y, alphas=[0.1, 1.0, 0.1], coef_init=np.ones(500))

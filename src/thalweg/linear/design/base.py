@@ -16,6 +16,9 @@ class Columns(Protocol):
 
     def add(self, columns: Array) -> None: ...
 
+    def clear(self) -> None:
+        """Forget the columns, but keep their memory."""
+
     def suits_gram(self) -> bool:
         """Whether the matrix of their products is worth its memory."""
 

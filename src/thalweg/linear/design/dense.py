@@ -71,6 +71,9 @@ class _DenseColumns:
         self._held = enlarged(self._held, (self._count, design.rows), (start, design.rows))
         _gather(design.X, columns, design.mean, self._roots, self._held[start : self._count])
 
+    def clear(self) -> None:
+        self._count = 0
+
     def suits_gram(self) -> bool:
         return bool(self._count <= max(2048, 4 * self._design.rows))
 

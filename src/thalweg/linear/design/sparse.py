@@ -77,6 +77,9 @@ class _SparseColumns:
     def __init__(self, design: SparseDesign) -> None:
         self._X, self._all_means, self._roots = design.X.tocsc(), design.mean, np.sqrt(design.weights)
         self._values, self._rows = np.empty(0), np.empty(0, np.uintp)
+        self.clear()
+
+    def clear(self) -> None:
         self._starts, self._means = np.zeros(1, np.intp), np.empty(0)
 
     def add(self, columns: Array) -> None:

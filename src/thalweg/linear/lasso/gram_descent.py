@@ -56,6 +56,22 @@ class GramDescent:
             coefs[k] = coef
         return coefs, gaps, sweeps
 
+    def keep(self, wanted: Array) -> Array:
+        """Shrink to the variables that this mask marks and those in the factor. Returns their mask."""
+        factored = self._members[: self._size]
+        wanted[factored] = True
+        factored[:] = wanted.cumsum()[factored] - 1
+        _compact(self.gram, np.flatnonzero(wanted).astype(np.uintp))
+        return wanted
+
+
+@compiled
+def _compact(gram: Array, kept: Array) -> None:
+    for i in range(len(kept)):
+        source, target = gram[kept[i]], gram[i]
+        for j in range(len(kept)):
+            target[j] = source[kept[j]]
+
 
 @compiled
 def _descend(

@@ -22,6 +22,8 @@ _FEWEST_NEW = 64
 # A column that pulls with this share of the penalty is likely to be needed soon.
 _NEAR = 0.9
 _SMALL_WORK = 10**7
+# From this many members, a set that is still growing is solved only roughly.
+_LARGE = 150
 
 
 class Path(NamedTuple):
@@ -70,7 +72,9 @@ def solve_path(
             again = _review(working, path, block, coefs, penalties, ahead, max_iter)
             pending = block if rough and sweeps[0] < budgets[0] else np.concatenate([again, pending])
             # While a large set is still growing fast, an exact solution would only be thrown away.
-            is_growing = count == 1 and len(working.members) > max(1.1 * size, 150) and working.outside.any()
+            is_growing = (
+                count == 1 and len(working.members) > max(1.1 * size, _LARGE) and working.outside.any()
+            )
             rough = 0.3 * path.gaps[0] if is_growing else 0.0
     np.maximum(path.sweeps, 1, out=path.sweeps)
     return path
@@ -113,13 +117,16 @@ def _review(
         )
         np.maximum(excess, (expected if working.positive else np.abs(expected)) - _NEAR * ahead, out=excess)
     spent = path.sweeps[block] >= max_iter
-    for k in np.flatnonzero(failed & (spent | (len(path.gaps) == 1))):
+    may_be_rough = len(path.gaps) == 1 and 2 * len(working.members) > _LARGE
+    for k in np.flatnonzero(failed & (spent | may_be_rough)):
         path.gaps[block[k]] = duality_gap(
             *(path.coefs[block[k]], correlations[k] * (working.design.variance > 0), working.sizes),
             *(working.target_norm, squares[k], l1[k], penalties[block[k], 1], working.positive),
         )
     again: Array = block[failed & ~spent]
     if len(again) or ahead >= 0:
+        # Each sweep and each new column costs in proportion to the set, so it is kept lean.
+        working.dismiss((excess[working.members] <= 0) & ~coefs.any(axis=0))
         _add_most_urgent(working, excess)
     return again
 

@@ -8,6 +8,8 @@ from thalweg.linear.lasso.column_descent import descend_columns
 from thalweg.linear.lasso.gram_descent import GramDescent
 from thalweg.linear.penalty import Penalty
 
+_FEWEST_IDLE = 32
+
 
 class WorkingSet:
     """`target` is centred as the design is. `coef` is the latest solution, from which the next one starts."""
@@ -42,6 +44,16 @@ class WorkingSet:
         assert isinstance(self.design, DenseDesign) and self._gram is not None
         self._admit(np.flatnonzero(self.outside))
         self._gram.gram = self.design.covariance().take(self.members, axis=0).take(self.members, axis=1)
+
+    def dismiss(self, idle: Array) -> None:
+        """Let the members that this mask marks go, if they are many. Their coefficients are zero."""
+        if self._gram is None or np.count_nonzero(idle) < max(_FEWEST_IDLE, len(idle) // 10):
+            return
+        kept = self._gram.keep(~idle)
+        self.outside[self.members[~kept]] = True
+        self.members, self.coef = self.members[kept], self.coef[kept]
+        self._columns.clear()
+        self._columns.add(self.members)
 
     def _admit(self, columns: Array) -> int:
         self.outside[columns] = False

@@ -98,7 +98,6 @@ def dense_epoch(
         total += (stop - first) * penalty
         for place in range(first, stop):
             coming = _row_at(order, place + _AHEAD)
-            prefetch_run(X, np.intp(coming) * features, features)
             prefetch(y, coming)
             prefetch(factors, coming)
             i = _row_at(order, place)
@@ -108,6 +107,8 @@ def dense_epoch(
                 row[j] = x
                 score += x * weights[j]
                 squared_length += x * x
+            # Here the loads overlap with the wait for those sums.
+            prefetch_run(X, np.intp(coming) * features, features)
             value, pull = _pull(settings, score, y[i], factors[i] * each, squared_length, rates[batch])
             total += factors[i] * value
             if merges:
@@ -135,7 +136,7 @@ def _read_row(
     row: Array,
     touched: Array,
 ) -> tuple[int, float, float, float]:
-    """Note each entry's rescaled value, penalty slope and column. Count, and sum score, length² and penalty."""
+    """Note each entry's rescaled value, penalty slope and column. Gives their count, and three sums."""
     values, indices, starts = X
     start, length = np.uintp(starts[i]), int(starts[i + np.uintp(1)] - starts[i])
     score, squared_length, penalty = weights[len(columns)], 1.0, 0.0
