@@ -158,3 +158,18 @@ def test_clipping_on_a_device_never_reads_the_norm(device, dtype):
     with no_waiting() if device == "cuda" else nullcontext():
         optimizer.step()
     assert optimizer.grad_norm.device.type == device
+
+
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_a_matrix_that_is_listed_twice_takes_two_steps():
+    moved = []
+    for make in (optim.Muon, torch.optim.Muon):
+        torch.manual_seed(0)
+        weights = torch.zeros(8, 6, requires_grad=True)
+        optimizer = make([weights, weights], momentum=0.5)
+        for _ in range(2):
+            weights.grad = torch.randn(8, 6)
+            optimizer.step()
+        moved.append((weights.detach(), optimizer.state[weights]["momentum_buffer"]))
+    torch.testing.assert_close(moved[0][1], moved[1][1])
+    assert (moved[0][0] - moved[1][0]).norm() < 0.03 * moved[1][0].norm()

@@ -5,7 +5,7 @@ It needs matrix products, so it is torch code and not a rule. Equal shapes share
 
 import inspect
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -189,9 +189,12 @@ def _checked(group: Group) -> list[Tensor]:
 
 def _batches(params: list[Tensor]) -> Iterator[list[Tensor]]:
     alike: defaultdict[Any, list[Tensor]] = defaultdict(list)
+    # A parameter that is listed twice takes its second step in a later batch.
+    listings: Counter[int] = Counter()
     for param in params:
-        alike[param.shape, param.dtype, param.device].append(param)
-    for (shape, _, device), same in alike.items():
+        listings[id(param)] += 1
+        alike[param.shape, param.dtype, param.device, listings[id(param)]].append(param)
+    for (shape, _, device, _), same in alike.items():
         largest_matrix, largest_batch = _CPU_LIMITS if device.type == "cpu" else _DEVICE_LIMITS
         count = largest_batch // shape.numel() if shape.numel() <= largest_matrix else 1
         yield from (same[first : first + count] for first in range(0, len(same), count))

@@ -11,15 +11,19 @@ from torch import Tensor
 
 from thalweg.kernels.rows import Launch
 
+_UNSHARDED = (Tensor, torch.nn.Parameter)
+
 
 def is_sharded(tensor: Any) -> bool:
+    if type(tensor) in _UNSHARDED:
+        return False
     # No DTensor can exist until its module, which is slow to import, has been loaded.
     module = sys.modules.get("torch.distributed.tensor")
     return module is not None and isinstance(tensor, module.DTensor)
 
 
 def local(tensor: Any) -> Any:
-    return tensor._local_tensor if type(tensor) is not Tensor and is_sharded(tensor) else tensor
+    return tensor._local_tensor if type(tensor) not in _UNSHARDED and is_sharded(tensor) else tensor
 
 
 def placed_alike(tensor: Any, param: Any) -> bool:

@@ -83,7 +83,7 @@ def fit_state(
     for slot, key in keys.items():
         declared, stored_as, value = traced.state[slot], plan.formats[slot], found[slot]
         what = f"state {key!r} of {label}"
-        if value is None and slot in missing:
+        if is_new := value is None and slot in missing:
             named = {WEIGHTS: param, **recipe.rule.defaults, **options}
             start = named[declared.start] if isinstance(declared.start, str) else declared.start
             value = _filled(param, stored_as, start) if isinstance(declared, Buffer) else float(start)
@@ -97,7 +97,7 @@ def fit_state(
                 entry[key + CODES], entry[key + SCALES], format_in_eight_bits(declared), what
             )
         if BYTES[stored_as] > 1:
-            fitted.put(slot, key, conformed_buffer(value, param, stored_as, what))
+            fitted.put(slot, key, value if is_new else conformed_buffer(value, param, stored_as, what))
             fitted.stale_keys += [key + CODES, key + SCALES]
             continue
         if value is _ZEROS:
