@@ -81,7 +81,8 @@ def fit_state(
 
     fitted = FittedState()
     for slot, key in keys.items():
-        declared, stored_as, value = traced.state[slot], plan.formats[slot], found[slot]
+        declared, stored_as = traced.state[slot], plan.formats[slot]
+        value: Any = found[slot]
         what = f"state {key!r} of {label}"
         if is_new := value is None and slot in missing:
             named = {WEIGHTS: param, **recipe.rule.defaults, **options}
