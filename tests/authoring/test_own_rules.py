@@ -101,6 +101,10 @@ def using_max(w, g, s, t):
     return w - max(g, 0)
 
 
+def negating_a_number(w, g, s, t):
+    return w - g * ~(t > 5)
+
+
 def elements_in_a_scalar(w, g, s, t):
     s.size = abs(g)
 
@@ -116,6 +120,7 @@ def elements_in_a_scalar(w, g, s, t):
         (using_a_method, "no .sqrt"),
         (using_numpy, "np.tanh"),
         (using_max, "maximum and minimum"),
+        (negating_a_number, "Turn the comparison round"),
         (elements_in_a_scalar, r"Use Buffer\(\)"),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from thalweg.plan.graph import Node, apply, real
+from thalweg.plan.graph import Node, apply, real, walk
 
 _ON_FLAGS = ("both", "either", "not")
 _ADVICE = (
@@ -93,7 +93,13 @@ class Traced:
     __lt__, __gt__ = _forward("less"), _reflected("less")
     __le__, __ge__ = _forward("less_equal"), _reflected("less_equal")
     __eq__, __ne__ = _forward("equal"), _forward("not_equal")  # type: ignore[assignment]
-    __neg__, __abs__, __invert__ = _forward("negate"), _forward("abs"), _forward("not")
+    __neg__, __abs__ = _forward("negate"), _forward("abs")
+
+    def __invert__(self) -> "Traced":
+        # When the rule is called directly such a condition is a Python bool, and ~True is -2.
+        if not any(node.per_element for node in walk([self.node])):
+            raise TypeError("~ is for conditions on tensors. Turn the comparison round, as in t <= 5.")
+        return self.record("not", self)
 
     def __pos__(self) -> "Traced":
         return self * 1
