@@ -73,6 +73,16 @@ def test_a_model_in_a_file(tmp_path):
     assert json.loads(result.stdout)["results"][0]["final"] < 1e-4
 
 
+def test_what_a_model_prints_in_a_worker_stays_out_of_the_json(tmp_path):
+    pytest.importorskip("torch")
+    loud = MODEL.replace("torch.nn.MSELoss()", "lambda a, b: print('loss') or (a - b).square().mean()")
+    (path := tmp_path / "loud.py").write_text(loud)
+    options = ["-m", "torch.optim.SGD", "--steps", "5", "--seeds", "1", "--jobs", "2", "--json"]
+    command = [sys.executable, "-m", "thalweg", "compare", f"{path}:regression", *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["results"] and "loss" in done.stderr
+
+
 def test_what_a_function_prints_in_a_replay_or_for_a_picture_stays_out_of_the_json(tmp_path):
     (path := tmp_path / "loud.py").write_text("def bowl(x):\n    print('called')\n    return x @ x")
     options = ["--start", "1,2", "-m", "sgd(lr=0.4),sgd(lr=1e-5)", "--steps", 20, "--json"]

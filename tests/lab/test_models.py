@@ -74,6 +74,12 @@ def test_a_setting_of_the_wrong_form_names_its_method():
         thalweg.compare("valley", methods="torch.optim.Adam(betas=0.9)")
 
 
+@pytest.mark.parametrize("method", ["SparseAdam", "Adam(capturable=True)"])
+def test_an_optimizer_that_cannot_take_the_problem_is_named(method):
+    with pytest.raises(ValueError, match=r"Adam.* cannot step on this problem"):
+        thalweg.compare("valley", methods=f"torch.optim.{method}")
+
+
 def test_trials_on_a_dask_cluster_give_the_same_results(data):
     distributed = pytest.importorskip("distributed")
     methods = ["sgd", torch.optim.RAdam]

@@ -1,5 +1,6 @@
 """`thalweg compare`: which optimizer, at which learning rate, for this problem?"""
 
+import os
 import sys
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
@@ -105,7 +106,8 @@ def _processes(jobs: int) -> Any:
         return nullcontext()
     from joblib import parallel_config
 
-    return parallel_config(n_jobs=jobs)
+    # What the user's code prints in a worker goes to standard error too.
+    return parallel_config("loky", n_jobs=jobs, initializer=os.dup2, initargs=(2, 1))
 
 
 def _methods(given: list[str] | None) -> list[str] | None:

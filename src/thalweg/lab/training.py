@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from time import perf_counter
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ def train(trainee: Trainee, job: Job, marks: Array, record: bool) -> Run:
                 for group in optimizer.param_groups:
                     group["lr"] = job.lr * job.method.schedule(taken)  # type: ignore[operator]
             backward = trainee.next_batch()
-            optimizer.step(closure)
+            _step(optimizer, closure, job.method.name)
             taken += 1
         if (device := trainee.parameters[0].device).type != "cpu":
             torch.accelerator.synchronize(device)
@@ -69,6 +70,16 @@ def train(trainee: Trainee, job: Job, marks: Array, record: bool) -> Run:
         with np.errstate(all="ignore"):
             run.inner = inner_curves(curves, run.path, run.steps)
     return run
+
+
+def _step(optimizer: Any, closure: Callable[[], Any], name: str) -> None:
+    try:
+        optimizer.step(closure)
+    except (RuntimeError, AssertionError) as error:
+        # An error in the user's model keeps its own traceback.
+        if any(frame.f_code is closure.__code__ for frame, _ in walk_tb(error.__traceback__)):
+            raise
+        raise ValueError(f"{name} cannot step on this problem: {error}") from error
 
 
 def train_on_arrays(problem: "ArrayProblem", job: Job, marks: Array, record: bool) -> Run:
