@@ -1,8 +1,10 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.linalg import LinAlgWarning
+from scipy.linalg import LinAlgWarning, null_space
 from scipy.optimize import nnls
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
@@ -113,3 +115,34 @@ def test_a_large_sparse_ridge_converges_or_says_that_it_did_not(data_dir):
     assert_allclose(Ridge().fit(X, y).coef_, linear_model.Ridge(tol=1e-12).fit(X, y).coef_, atol=1e-6)
     with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):
         Ridge(max_iter=2).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_a_timestamp_in_nanoseconds_does_not_drown_a_wide_table(alpha, form, make_table):
+    X, y = make_table(30, 80)
+    X[:, 3] = 1.7e18 + 1e15 * X[:, 3]
+    # The timestamp's coefficient is too small to be penalised, so it can be projected out like the intercept.
+    others = null_space([np.ones(30), (X[:, 3] - 1.7e18) / 1e15]).T
+    rest = np.vstack([others @ np.delete(X, 3, axis=1), np.sqrt(alpha) * np.eye(79)])
+    expected = np.linalg.lstsq(rest, np.append(others @ y, np.zeros(79)))[0]
+    with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+        model = (Ridge(alpha) if alpha else LinearRegression()).fit(form(X), y)
+    assert_allclose(np.delete(model.coef_, 3), expected, atol=1e-6)
+
+
+def test_a_wide_float32_table_keeps_its_rank_beside_a_large_column(make_table):
+    X, y = make_table(30, 80)
+    X[:, 3] *= 1e8
+    with pytest.warns(LinAlgWarning, match="rank 29"):
+        model = LinearRegression().fit(X.astype(np.float32), y)
+    assert_allclose(model.predict(X), y, atol=1e-4)
+    assert_allclose(model.singular_[:29], np.linalg.svd(X - X.mean(axis=0))[1][:29], rtol=1e-5)
+
+
+def test_a_row_of_sentinels_does_not_end_a_wide_sparse_ridge_early(make_table):
+    X, y = make_table(100, 200)
+    X[7, :3] = 999_999_999
+    stacked = np.vstack([X - X.mean(axis=0), np.eye(200)])
+    expected = np.linalg.lstsq(stacked, np.append(y - y.mean(), np.zeros(200)), rcond=1e-15)[0]
+    assert_allclose(Ridge().fit(sparse.csr_matrix(X), y).coef_, expected, atol=1e-4)

@@ -5,7 +5,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, orth, svd, svdvals
+from scipy.linalg import cho_solve, lapack, orth, qr, solve_triangular, svd, svdvals
 from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,6 +16,8 @@ from thalweg.linear.design import DenseDesign, Design
 _WORST_NORMAL_CONDITION = 1e6
 _WIDEST_SPARSE = 2000
 _MOST_SPARSE_WORK = 2e10
+# Columns whose sizes differ by more than this factor drown each other unless they are scaled.
+_UNEVEN = 1e3
 
 
 class Solution(NamedTuple):
@@ -71,8 +73,7 @@ def _by_qr(design: Design, y: Array, l2: float, precision: float) -> Solution:
     triangle[range(size), range(size)] = [not design.centred, *[math.sqrt(l2)] * design.features]
     for rows in design.blocks(cells=2**18):
         block = np.column_stack([_with_ones(design, rows, np.float64), centred[rows]])
-        block *= np.sqrt(design.weights[rows, None])
-        triangle = lapack.dtpqrt(0, min(32, size), triangle, block, overwrite_a=True, overwrite_b=True)[0]
+        triangle = design.absorb(triangle, block, rows)
     factor = triangle[:size, :size]
     # A number is rounded in proportion to its size, mean included, so that is what rank is judged against.
     sizes = np.append(1.0, np.sqrt(design.variance + design.offset**2 + l2))
@@ -126,18 +127,39 @@ def _through_rows(design: Design, y: Array, l2: float, precision: float) -> Solu
     X *= roots
     if l2 > 0 and (dual := _by_cholesky(X @ X.T, l2, roots * y)) is not None:
         return Solution(dual.T @ X, np.empty(0))
+    sizes = design.sizes()
+    is_uneven = sizes.max() > _UNEVEN * sizes.min(where=sizes > 0, initial=np.inf)
+    if is_uneven:
+        X /= np.where(sizes > 0, sizes, 1.0)
     right, values, left = svd(X.T, full_matrices=False, overwrite_a=True, check_finite=False)
-    kept = values > values[0] * max(0.0 if l2 else precision, 64 * EPSILON)
-    filtered = (left[kept] @ (roots * y)).T * (values[kept] / (values[kept] ** 2 + l2))
-    coef = filtered @ right[:, : np.count_nonzero(kept)].T
-    return Solution(coef, np.empty(0), int(kept.sum()), values * math.sqrt(design.total_weight))
+    rank = int(np.count_nonzero(values > values[0] * max(0.0 if l2 else precision, 64 * EPSILON)))
+    right, kept, target = right[:, :rank], values[:rank], left[:rank] @ (roots * y)
+    if is_uneven:
+        coef, values[:rank] = _in_own_units(right * sizes[:, None], kept, target, l2)
+    else:
+        coef = (target.T * (kept / (kept**2 + l2))) @ right.T
+    return Solution(coef, np.empty(0), rank, values * math.sqrt(design.total_weight))
+
+
+def _in_own_units(span: Array, values: Array, target: Array, l2: float) -> tuple[Array, Array]:
+    """The shortest fit of `(span * values).T` to `target`, and that matrix's singular values."""
+    # With the largest rows first and with pivoting, QR keeps the digits of the small rows too.
+    order = np.argsort(-np.abs(span).max(axis=1))
+    basis, triangle, pivots = qr(span[order], mode="economic", pivoting=True, check_finite=False)
+    square = (triangle * values[pivots]).T
+    left, factor = qr(np.vstack([square, math.sqrt(l2) * np.eye(len(square))]), mode="economic")
+    coef = basis @ solve_triangular(factor, left[: len(square)].T @ target[pivots])
+    return coef[order.argsort()].T, svdvals(square)
 
 
 def _by_lsqr(design: Design, y: Array, l2: float, tol: float, max_iter: int | None) -> Solution:
     """For a sparse X too large to factor."""
     rows, roots, ridge = design.rows, np.sqrt(design.weights), math.sqrt(l2)
-    # Scaling the columns would change which of many exact fits is the shortest.
-    squares = design.variance + l2 if l2 > 0 or rows > design.features else design.variance > 0
+    squares = design.variance + l2
+    if l2 == 0 and rows <= design.features and squares.any():
+        # Scaling changes which of many exact fits is the shortest. So it is kept for huge columns, whose
+        # coefficients add next to nothing to the length.
+        squares = np.maximum(squares / (_UNEVEN**2 * np.median(squares[squares > 0])), squares > 0)
     scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
     operator = LinearOperator(
         (rows + design.features, design.features),
@@ -148,10 +170,11 @@ def _by_lsqr(design: Design, y: Array, l2: float, tol: float, max_iter: int | No
     limit = max_iter or 10 * min(design.X.shape) + 1000
     targets = np.vstack([roots[:, None] * y, np.zeros((design.features, y.shape[1]))]).T
     # LSQR's test is on the residual. The coefficients' error is larger by the square of the condition.
-    runs = [
-        lsqr(operator, target, atol=tol * 1e-5, btol=tol * 1e-5, conlim=0, iter_lim=limit)
-        for target in targets
-    ]
+    accuracy = tol * 1e-5
+    if l2 > 0 and design.features > 1:
+        # Two huge columns can cancel, and leave a direction in which the penalty is all the curvature.
+        accuracy = min(accuracy, 0.1 * tol * ridge * np.partition(scale, 1)[1])
+    runs = [lsqr(operator, each, atol=accuracy, btol=accuracy, conlim=0, iter_lim=limit) for each in targets]
     if any(run[1] == 7 for run in runs):
         warnings.warn(
             f"Least squares on this sparse X did not converge in {limit} iterations. "

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, Protocol, Self
 
 import numpy as np
+from scipy.linalg import lapack
 from sklearn.utils import assert_all_finite
 
 from thalweg.linear.arrays import Array, Matrix
@@ -78,6 +79,12 @@ class Design(ABC):
     def covariance(self) -> Array:
         """The products of the columns under the design's own weights."""
         return np.ascontiguousarray(self.gram(self.weights)[:-1, :-1])
+
+    def absorb(self, triangle: Array, block: Array, rows: slice) -> Array:
+        """A QR factor's triangle with `block` added, under the weights of `rows`. It overwrites both."""
+        block *= np.sqrt(self.weights[rows, None])
+        width = min(32, len(triangle) - 1)
+        return np.asarray(lapack.dtpqrt(0, width, triangle, block, overwrite_a=True, overwrite_b=True)[0])
 
     def take(self, columns: Array) -> Self:
         """The design of these columns alone. They are in ascending order."""
