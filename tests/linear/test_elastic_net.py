@@ -183,3 +183,40 @@ def test_cross_validation_says_once_that_it_ran_out_of_sweeps(make_table):
     with pytest.warns(ConvergenceWarning, match="penalties") as caught:
         LassoCV(max_iter=1).fit(*make_table(60, 800))
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csc_matrix])
+@pytest.mark.parametrize(("l1_ratio", "positive"), [(1.0, False), (0.5, False), (1.0, True)])
+@pytest.mark.parametrize("shape", [(2000, 8), (60, 500)])
+def test_columns_that_share_a_far_out_row_are_told_apart(shape, l1_ratio, positive, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = X[:, :4] @ [2, 2, 0, 1] + rng.normal(size=len(X))
+    options = {"alpha": 0.1, "l1_ratio": l1_ratio, "positive": positive}
+    # The row holds the sum of two coefficients at zero, so their columns act as one: their difference.
+    X[0], y[0] = 0, y[1:].mean()
+    X[1:] -= X[1:].mean(axis=0)
+    X[:, 1] *= -1
+    merged = np.column_stack([X[:, 0] - X[:, 1], X[:, 2:]])
+    X[0, :2] = 999_999_999
+    if positive:
+        X[:, 1] *= -1
+    # A diagonal block stands for the ridge, so that the merged column can carry twice the penalty.
+    counts = np.append(2.0, np.ones(shape[1] - 2))
+    stacked = np.vstack([merged, np.diag(np.sqrt(len(X) * 0.1 * (1 - l1_ratio) * counts))]) / counts
+    alpha = 0.1 * l1_ratio * len(X) / len(stacked)
+    theirs = linear_model.Lasso(alpha, fit_intercept=False, positive=positive, **TIGHT)
+    expected = theirs.fit(stacked, np.append(y - y[0], 0 * counts)).coef_ / counts
+    ours = ElasticNet(**options).fit(form(X), y).coef_
+    assert expected[0] > 1
+    assert_allclose(np.delete(ours, 1), expected, atol=1e-5)
+
+
+def test_cancelling_columns_among_too_many_to_factor_are_said():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    y = X @ [2, 1, -1] + rng.normal(size=3000)
+    X[0] = 999_999_999
+    X = sparse.hstack([X, sparse.random(3000, 3000, 0.002, random_state=0)])
+    with pytest.warns(ConvergenceWarning, match="large columns nearly cancel"):
+        Lasso(5e-4).fit(X, y)

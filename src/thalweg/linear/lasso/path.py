@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from thalweg.linear.arrays import Array
 from thalweg.linear.design import DenseDesign
+from thalweg.linear.lasso.cancelling import solve_again
 from thalweg.linear.lasso.gap import duality_gap, rounding
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.penalty import pull
@@ -24,6 +25,8 @@ _NEAR = 0.9
 _SMALL_WORK = 10**7
 # From this many members, a set that is still growing is solved only roughly.
 _LARGE = 150
+# Terms that add up to this many times the target have cancelled, and the gap is blind to what is left.
+_CANCELLING = 3e3
 
 
 class Path(NamedTuple):
@@ -42,9 +45,12 @@ def warn_if_short(paths: list[Path], max_iter: int) -> None:
         worst = max(short, key=lambda path: path.gaps.max())
         count = sum(np.count_nonzero(~(path.gaps <= path.tolerance)) for path in short)
         where = f" at {count} penalties" if count > 1 else ""
+        why, advice = f"in max_iter={max_iter} sweeps", "Raise max_iter."
+        if worst.sweeps[worst.gaps.argmax()] < max_iter:
+            why, advice = "because large columns nearly cancel", "Look for far-out rows or twin columns."
         warnings.warn(
-            f"Coordinate descent did not converge{where} in max_iter={max_iter} sweeps: the duality gap "
-            f"is {worst.gaps.max():.3g}, and tol asks for {worst.tolerance:.3g}. Raise max_iter.",
+            f"Coordinate descent did not converge{where} {why}: the duality gap "
+            f"is {worst.gaps.max():.3g}, and tol asks for {worst.tolerance:.3g}. {advice}",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -59,7 +65,7 @@ def solve_path(
     coefs = np.zeros((working.design.features, count)).T
     path = Path(coefs, np.zeros(count), np.zeros(count, np.intp), float(tol) * working.target_norm**2)
     _choose_first(working, penalties[:, 0], start)
-    pending, rough = np.arange(count), 0.0
+    pending, rough, reach = np.arange(count), 0.0, np.zeros(count)
     while len(pending):
         block = pending[:_BLOCK] if working.outside.any() else pending
         pending, size = pending[len(block) :], len(working.members)
@@ -67,6 +73,7 @@ def solve_path(
         coefs, path.gaps[block], sweeps = working.solve(penalties[block], path.tolerance, budgets, rough)
         path.sweeps[block] += sweeps
         path.coefs[block[:, None], working.members] = coefs
+        reach[block] = np.abs(coefs) @ working.sizes[working.members]
         if working.outside.any():
             ahead = penalties[pending[:_BLOCK][-1], 0] if len(pending) else -1.0
             again = _review(working, path, block, coefs, penalties, ahead, max_iter)
@@ -77,7 +84,19 @@ def solve_path(
             )
             rough = 0.3 * path.gaps[0] if is_growing else 0.0
     np.maximum(path.sweeps, 1, out=path.sweeps)
+    if reach.max() > _CANCELLING * working.target_norm > 0:
+        _settle(working, path, penalties, np.flatnonzero(reach > _CANCELLING * working.target_norm))
     return path
+
+
+def _settle(working: WorkingSet, path: Path, penalties: Array, points: Array) -> None:
+    """Solve these points exactly or, where that costs too much, add what rounding hides to their gaps."""
+    if (coefs := solve_again(working, path.coefs[points], penalties[points])) is not None:
+        path.coefs[points], path.gaps[points] = coefs, 0.0
+        return
+    for k in points:
+        noise = rounding(path.coefs[k], working.sizes, working.target_norm)
+        path.gaps[k] += 2 * noise * np.abs(path.coefs[k]) @ working.sizes
 
 
 def _choose_first(working: WorkingSet, l1: Array, start: Array | None) -> None:

@@ -15,7 +15,7 @@ class WorkingSet:
     """`target` is centred as the design is. `coef` is the latest solution, from which the next one starts."""
 
     def __init__(self, design: Design, target: Array, positive: bool) -> None:
-        self.design, self.positive = design, positive
+        self.design, self.target, self.positive = design, target, positive
         self._roots = np.sqrt(design.weights)
         self._target = self._roots * target
         self.target_norm = float(np.linalg.norm(self._target))
