@@ -206,3 +206,38 @@ def test_a_class_of_zero_weight_is_never_predicted():
     X, y = datasets.load_iris(return_X_y=True)
     model = LogisticRegression(class_weight={2: 0.0}).fit(X, y)
     assert model.predict_proba(X)[:, 2].max() < 1e-9
+
+
+def ordered_classes(rows, features, rare_columns, classes):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(rows, features))
+    y = with_classes(X[:, :3] @ [2, 1, 1] + rng.logistic(size=rows), classes)
+    return np.hstack([X, sparse.random(rows, rare_columns, 0.003, random_state=1).toarray()]), y
+
+
+@pytest.mark.parametrize("far_columns", [1, 3])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+@pytest.mark.parametrize("shape", [(40, 100, 0), (6000, 6, 0), (3000, 4, 1600)])
+def test_a_well_classified_row_of_sentinels_changes_nothing(shape, l1_ratio, classes, far_columns):
+    X, y = ordered_classes(*shape, classes)
+    form = sparse.csr_array if shape[2] else np.array
+    clean = LogisticRegression(l1_ratio=l1_ratio, tol=1e-7).fit(form(X), y)
+    assert_optimal(clean, X, y, np.ones(len(y)), 1e-6)
+    far = 999_999_999.0 * (np.arange(X.shape[1]) < far_columns)[None]
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(np.r_[X, far]), np.r_[y, clean.predict(far)])
+    assert_allclose(model.coef_, clean.coef_, atol=2e-3)
+    model.set_params(warm_start=True, C=0.5).fit(form(np.r_[X, far]), np.r_[y, clean.predict(far)])
+    assert_allclose(model.coef_, clean.set_params(C=0.5).fit(form(X), y).coef_, atol=2e-3)
+
+
+def test_two_timestamps_among_many_columns_are_told_apart_without_an_intercept():
+    X, y = ordered_classes(1000, 4, 1600, 2)
+    X[:, 0] = 1.7e9 + 1e5 * X[:, 0]
+    X[:, 1] = X[:, 0] + 600 * X[:, 1]
+    model = LogisticRegression(fit_intercept=False).fit(sparse.csr_array(X), y)
+    # The penalty on such small coefficients is nothing, so other combinations of the two give the same fit.
+    tame = np.column_stack([X[:, 0] / 1e5, X[:, 1] - X[:, 0], X[:, 2:]])
+    theirs = linear_model.LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-9)
+    theirs.fit(sparse.csr_array(tame), y)
+    assert_allclose(model.predict_proba(X), theirs.predict_proba(tame), atol=1e-3)

@@ -15,7 +15,7 @@ from thalweg.linear.base import Classifier, SparseCoefficients
 from thalweg.linear.design import DenseDesign, make_design
 from thalweg.linear.inputs import class_factors, encode, read_labels, read_weights
 from thalweg.linear.logistic.loss import Loss
-from thalweg.linear.logistic.newton import Outcome, Step, descend
+from thalweg.linear.logistic.newton import Outcome, descend
 from thalweg.linear.logistic.problem import Problem
 from thalweg.linear.logistic.quasi_newton import approach
 from thalweg.linear.logistic.smooth_step import SmoothStep
@@ -118,10 +118,10 @@ class LogisticRegression(SparseCoefficients, Classifier):
             return self._solve_in_row_space(problem, parameters)
         # A coefficient that grows without limit can gain next to nothing, and shows only once all else rests.
         tol = self.tol if any(problem.penalty) else 0.0
-        step: Step = (SparseStep if problem.penalty.l1 else SmoothStep)(problem, tol)
+        method = SparseStep if problem.penalty.l1 else SmoothStep
         quasi_newton = self.solver == "lbfgs" and problem.penalty.l1 == 0
         earlier = approach(problem, parameters, self.tol, self.max_iter // 2) if quasi_newton else 0
-        count, outcome = descend(problem, parameters, step, tol, self.max_iter - earlier)
+        count, outcome = descend(problem, parameters, method, tol, self.max_iter - earlier)
         return earlier + count, outcome
 
     def _solve_in_row_space(self, problem: Problem, parameters: Array) -> tuple[int, Outcome]:

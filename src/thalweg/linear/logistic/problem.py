@@ -1,12 +1,12 @@
 """The objective as a function of the parameters, which are [output, feature] with the intercepts last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from thalweg.linear.arrays import Array
-from thalweg.linear.design import Design
+from thalweg.linear.design import Design, make_design
 from thalweg.linear.logistic.loss import Evaluation, Loss
 from thalweg.linear.penalty import Penalty
 
@@ -25,6 +25,11 @@ class Problem:
         scores = self.design.times(np.ascontiguousarray(parameters[:, :-1]))
         scores += parameters[:, -1:]
         return scores
+
+    def centred_on(self, at: Evaluation) -> tuple["Problem", Array]:
+        """The same problem about the mean of the rows that are not yet fitted, and how far that mean lies."""
+        design = make_design(self.design.X, np.abs(at.gradient).sum(axis=0) + 1e-300, True)
+        return replace(self, design=design), design.offset - self.design.mean
 
     def value(self, parameters: Array, at: Evaluation) -> float:
         return at.value + self.penalty.value(parameters[:, :-1])

@@ -16,6 +16,7 @@ _MOST_PRODUCTS = 1000
 _PATIENCE = 12
 # Whitening magnifies rounding along dependent columns to this size, and conjugate gradients would chase it.
 _ROUNDING = 1e-8
+_HUGE = 1e12
 
 
 class SmoothStep:
@@ -23,6 +24,9 @@ class SmoothStep:
         self._problem, self._tol = problem, tol
         self._whitening: Whitening | None = None
         self._is_near, self._guesses_left = False, _PATIENCE
+        # Two columns that dwarf the penalty can cancel, and the gradient hardly shows what is left of them.
+        l2 = problem.penalty.l2
+        self._may_cancel = l2 > 0 and np.count_nonzero(problem.design.variance > _HUGE * l2) > 1
 
     def __call__(self, parameters: Array, at: Evaluation, value: float) -> tuple[Array, float]:
         """The step, and the decrease that the slope along it promises."""
@@ -57,6 +61,8 @@ class SmoothStep:
             # No finer than the next Newton step, or `tol`, can make use of.
             finest = max(0.1 * self._tol, 0.0 if whitening.is_diagonal else _ROUNDING)
             accuracy = min(0.3, max(distance, finest / distance, 1e-4))
+            if whitening.is_diagonal and self._may_cancel and distance < 1e-3:
+                accuracy = min(accuracy, 1e-11 / distance)
             solved = newton_step(product, whitened, accuracy, _MOST_PRODUCTS)
         step = whitening.restore(-whitened if solved is None else solved, outputs)
         if not problem.design.centred:

@@ -1,6 +1,7 @@
 """The step under an L1 penalty: coordinate descent on the quadratic model of the loss."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +12,16 @@ from thalweg.linear.lasso.path import solve_path
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.logistic.loss import Evaluation
 from thalweg.linear.logistic.problem import Problem, loss_hessian
+from thalweg.linear.logistic.whitening import Whitening
+from thalweg.solvers.krylov import newton_step
 
 _LARGEST_HESSIAN = 2000
 _FEWEST_NEW = 64
 _SWEEPS = 200
 _CYCLES = 3
+# More steps than this mean that the classes are too tightly coupled to be taken one at a time.
+_PATIENCE = 10
+_MOST_PRODUCTS = 200
 
 
 class SparseStep:
@@ -24,9 +30,11 @@ class SparseStep:
         self._sizes = problem.design.sizes()
         # The model is solved only a little more exactly than the last step's gain.
         self._promised = 1e-3
+        self._steps = 0
 
     def __call__(self, parameters: Array, at: Evaluation, value: float) -> tuple[Array, float]:
         """The step, and the decrease that the slope along it promises."""
+        self._steps += 1
         negligible = max(self._tol**2, 1e-16) * value
         was_rough = self._promised > 100 * negligible
         step, promised = self._propose(parameters, at)
@@ -105,4 +113,36 @@ class SparseStep:
             intercept = mean - new @ (weighted.offset - design.mean)
             step[k] = np.append(new, intercept) - parameters[k]
             change[k] = design.times(step[k : k + 1, :-1])[0] + step[k, -1]
+        if len(coef) > 1 and self._steps > _PATIENCE:
+            step += _joint_move(replace(self._problem, design=design), parameters + step, at, change)
         return step
+
+
+def _joint_move(problem: Problem, reached: Array, at: Evaluation, change: Array) -> Array:
+    """Go on down the model in all classes together, by conjugate gradients on the non-zero coefficients."""
+    signs = np.sign(reached)
+    signs[:, -1] = 0.0
+    free = signs != 0
+    free[:, -1] = problem.design.centred
+    gradient = problem.gradient(reached, at.gradient + at.curve(change))
+    whitening = Whitening(problem, at, may_guess=False)
+
+    def whiten(slope: Array) -> Array:
+        return np.asarray(whitening.whiten(slope * free) * free.ravel())
+
+    def product(vector: Array) -> Array:
+        return whiten(problem.hessian_times(at, whitening.restore(vector, len(reached)) * free))
+
+    def model(move: Array) -> float:
+        growth = (np.abs(reached + move) - np.abs(reached))[:, :-1].sum()
+        slope = gradient + problem.hessian_times(at, move) / 2
+        return float(np.vdot(slope, move) + problem.penalty.l1 * growth)
+
+    solved = newton_step(product, whiten(gradient + problem.penalty.l1 * signs), 1e-3, _MOST_PRODUCTS)
+    if solved is not None:
+        direction = whitening.restore(solved, len(reached)) * free
+        for length in 0.25 ** np.arange(10):
+            move = np.where((reached + length * direction) * signs < 0, -reached, length * direction)
+            if model(move) < 0:
+                return move
+    return np.zeros(reached.shape)
