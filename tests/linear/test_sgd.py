@@ -256,3 +256,22 @@ def test_every_order_of_rows_is_equally_likely():
         counts[tuple(order)] = counts.get(tuple(order), 0) + 1
     assert len(counts) == 24
     assert min(counts.values()) > 420 and max(counts.values()) < 580
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize(
+    ("flaw", "loss"),
+    [("far", "hinge"), ("far", "log_loss"), ("twins", "hinge"), ("twins", "squared_error")],
+)
+def test_a_stall_far_from_the_minimum_is_said(flaw, loss, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 4))
+    signal = X @ [2, 1, 0, -1] + rng.normal(size=2000)
+    model = SGDClassifier(loss=loss, random_state=0)
+    assert model.fit(form(X), signal > 0).score(X, signal > 0) > 0.85
+    if flaw == "far":
+        X[signal.argmax(), 0] = 1e7
+    else:
+        X[:, [0, 2]] += 1e4 * X[:, [2]]
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model.fit(form(X), signal > 0)

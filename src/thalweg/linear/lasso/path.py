@@ -92,11 +92,24 @@ def solve_path(
 def _settle(working: WorkingSet, path: Path, penalties: Array, points: Array) -> None:
     """Solve these points exactly or, where that costs too much, add what rounding hides to their gaps."""
     if (coefs := solve_again(working, path.coefs[points], penalties[points])) is not None:
-        path.coefs[points], path.gaps[points] = coefs, 0.0
+        design, path.coefs[points] = working.design, coefs
+        residuals = working.target - design.times(coefs)
+        correlations = design.correlate(residuals * design.weights)
+        for k, correlation, square in zip(points, correlations, residuals**2 @ design.weights, strict=True):
+            path.gaps[k] = _whole_gap(working, path.coefs[k], correlation, square, penalties[k])
         return
     for k in points:
         noise = rounding(path.coefs[k], working.sizes, working.target_norm)
         path.gaps[k] += 2 * noise * np.abs(path.coefs[k]) @ working.sizes
+
+
+def _whole_gap(working: WorkingSet, coef: Array, correlation: Array, square: float, penalty: Array) -> float:
+    """The gap over all columns, from their correlations with the residual and its squared norm."""
+    correlation = correlation * (working.design.variance > 0)
+    l1, l2 = penalty
+    return duality_gap(
+        coef, correlation, working.sizes, working.target_norm, square, l1, l2, working.positive
+    )
 
 
 def _choose_first(working: WorkingSet, l1: Array, start: Array | None) -> None:
@@ -138,9 +151,9 @@ def _review(
     spent = path.sweeps[block] >= max_iter
     may_be_rough = len(path.gaps) == 1 and 2 * len(working.members) > _LARGE
     for k in np.flatnonzero(failed & (spent | may_be_rough)):
-        path.gaps[block[k]] = duality_gap(
-            *(path.coefs[block[k]], correlations[k] * (working.design.variance > 0), working.sizes),
-            *(working.target_norm, squares[k], l1[k], penalties[block[k], 1], working.positive),
+        point = block[k]
+        path.gaps[point] = _whole_gap(
+            working, path.coefs[point], correlations[k], squares[k], penalties[point]
         )
     again: Array = block[failed & ~spent]
     if len(again) or ahead >= 0:

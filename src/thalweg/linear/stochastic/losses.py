@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from thalweg.linear.arrays import Array, inlined
 from thalweg.solvers.compiled import compiled
 
@@ -70,3 +72,12 @@ def total_loss(code: int, predictions: Array, y: Array, factors: Array, epsilon:
     for i in range(len(y)):
         total += factors[i] * evaluate(code, predictions[i], y[i], epsilon)[0]
     return total
+
+
+@compiled
+def row_slopes(code: int, predictions: Array, y: Array, factors: Array, epsilon: float) -> Array:
+    """The derivatives of the mean loss by each prediction."""
+    slopes = np.empty(len(y))
+    for i in range(len(y)):
+        slopes[i] = factors[i] * evaluate(code, predictions[i], y[i], epsilon)[1] / len(y)
+    return slopes

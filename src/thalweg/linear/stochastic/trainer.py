@@ -10,11 +10,12 @@ from thalweg.linear.arrays import Array, aligned_zeros
 from thalweg.linear.design import Design
 from thalweg.linear.penalty import Penalty
 from thalweg.linear.stochastic.epochs import Settings
-from thalweg.linear.stochastic.losses import LOSSES, total_loss
+from thalweg.linear.stochastic.losses import LOSSES, row_slopes, total_loss
 from thalweg.linear.stochastic.order import shuffle, visits
 from thalweg.linear.stochastic.printed import RuleState, print_rule
 from thalweg.linear.stochastic.rates import Progress, Rates
 from thalweg.linear.stochastic.scaling import Moments, ScaledColumns, Variables
+from thalweg.linear.stochastic.shortfall import MOST_COLUMNS, promising_step
 
 if TYPE_CHECKING:
     from thalweg.linear.stochastic.estimator import Stochastic
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 # In units in which a constant model's objective is about 1.
 _DIVERGED = 1e6
 _USELESS = 0.5
+# The share of the objective that must be left to gain before a fit is called stalled.
+_SHORT = 0.05
 
 
 @dataclass
@@ -54,7 +57,7 @@ class Trainer:
         self._constant = centre
         slope = loss.slope(spread, model.epsilon)
         # A constant model's objective, roughly.
-        self._unit = spread * slope
+        self._unit, self._spread = spread * slope, spread
         if not model.rescale:
             centre, spread, slope, loss = (
                 0.0,
@@ -131,6 +134,8 @@ class Trainer:
             trouble = "this rule's steps do not follow a rate, so noise never dies down. Use batch_size=None."
         if objective > _USELESS and self._is_useless(self.rule.report(state), y, factors, objective):
             trouble = 'it ended worse than a constant model. Lower eta0, or leave it at "auto".'
+        if trouble is None and model.tol is not None:
+            trouble = self._stalled(self.rule.report(state), y, factors)
         return epoch + 1, trouble
 
     def _epoch(self, state: RuleState, y: Array, factors: Array, rates: Array, seed: int) -> float:
@@ -171,9 +176,34 @@ class Trainer:
         limit = max(1.25 * constant, _USELESS)
         return running > limit and self._objective(weights, y, factors) > limit
 
+    def _stalled(self, weights: Array, y: Array, factors: Array) -> str | None:
+        """Words, if one step in a well-chosen direction gains much that the epochs did not."""
+        design, settings = self._design, self._settings
+        if design.features > MOST_COLUMNS:
+            return None
+        coef, predictions = self._predict(weights)
+        slopes = row_slopes(settings.loss, predictions, y, factors, settings.epsilon)
+        step = promising_step(design, slopes, coef, self._penalty, self._spread)
+        change = design.times(step[None, :-1])[0] + step[-1]
+        here, *along = (
+            self._value(coef + length * step[:-1], predictions + length * change, y, factors)
+            for length in (0.0, *4.0 ** np.arange(-3, 2))
+        )
+        if not here - min(along) > max(_SHORT * here, 0.01):
+            return None
+        return (
+            f"it stalled where the objective can still fall by {1 - min(along) / here:.0%} or more. Look for "
+            "far-out values and nearly equal columns, or use Ridge or LogisticRegression."
+        )
+
     def _objective(self, weights: Array, y: Array, factors: Array) -> float:
+        return self._value(*self._predict(weights), y, factors)
+
+    def _predict(self, weights: Array) -> tuple[Array, Array]:
         coef, intercept = self.variables.to_model(weights)
-        predictions = self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
+        return coef, self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
+
+    def _value(self, coef: Array, predictions: Array, y: Array, factors: Array) -> float:
         return self._mean_loss(predictions, y, factors) + self._penalty.value(coef) / self._unit
 
     def _mean_loss(self, predictions: Array, y: Array, factors: Array) -> float:
