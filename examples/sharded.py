@@ -4,6 +4,7 @@ torchrun --nproc-per-node 2 examples/sharded.py FOLDER
 """
 
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -43,6 +44,6 @@ for _ in range(50):
 dcp.save(checkpoint(), checkpoint_id=folder)
 if dist.get_rank() == 0:
     print(f"loss {loss:.3f}, gradient norm {optimizer.grad_norm:.3f}, back ends {optimizer.backends}")
-# gloo can abort at exit if its threads are still releasing the last collective's tensors.
-dist.barrier()
 dist.destroy_process_group()
+# With any optimizer, gloo aborts if Python exits while its threads still release the last tensors.
+time.sleep(0.5)
