@@ -21,6 +21,18 @@ def check_gradient(walker: Walker) -> reasons.Reason | None:
         # The second term covers a kink within the step, where any slope between the two sides is right.
         error = 10 * noise / step + 2 * abs(differences.curvatures[i]) * step
         is_fixed = differences.lower[i] == differences.upper[i]
-        if not is_fixed and abs(given - measured) > error + 1e-2 * abs(measured):
+        allowed = error + 1e-2 * abs(measured)
+        if not is_fixed and abs(given - measured) > allowed and not _is_kink(walker, i, measured, allowed):
             return reasons.wrong_gradient(i, given, measured)
     return None
+
+
+def _is_kink(walker: Walker, i: int, measured: float, allowed: float) -> bool:
+    """Beside a bound, differences see only one side of a kink, and the gradient may be the other's."""
+    objective, point = walker.objective, walker.point
+    step = float(objective.differences.steps[i])
+    near, far = objective.differences.parabola(point.x, point.value, i, step).offsets
+    if not near * far > 0:
+        return False
+    beside = walker.at(np.eye(1, len(point.x), i)[0], near)
+    return bool(abs(objective.gradient(beside.x, beside.value)[i] - measured) <= allowed)

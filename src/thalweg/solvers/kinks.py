@@ -37,8 +37,11 @@ def _sample_around(walker: Walker) -> Point | bool:
         if sample is None:
             return False
         samples.append(sample)
-        size = max(size, largest(sample))
-        shortest = _shortest(np.transpose(samples) / (size or 1.0))
+        # A variable stays on its bound only while every one of the gradients holds it there.
+        is_held = np.min(np.array(samples) * sampler.inwards, axis=0) > 0
+        columns = np.transpose(samples) * ~is_held[:, None]
+        size = float(np.abs(columns).max())
+        shortest = _shortest(columns / (size or 1.0), sampler.inwards)
         if largest(shortest) <= 1e-6:
             # The walls of a very narrow valley cancel too, and beside them the slope of its floor is lost.
             return size <= 1e3 * max(walker.gained, abs(point.value)) or not walker.gained > walker.noise
@@ -49,27 +52,35 @@ def _sample_around(walker: Walker) -> Point | bool:
         sample = sampler.gradient(beside)
         # No slope accounts for a jump, and the gradient beyond one says nothing of this side.
         if sample is not None:
-            rise = 10 * sampler.radius * len(point.x) * max(size, largest(sample)) + walker.noise
+            rise = 10 * sampler.radius * len(point.x) * max(size, largest(sample * ~is_held)) + walker.noise
             sample = sample if beside.value - point.value <= rise else None
     return False
 
 
-def _shortest(columns: Array) -> Array:
+def _shortest(columns: Array, inwards: Array) -> Array:
+    """The shortest vector in the columns' convex hull, less what the bounds can bear of it."""
+    count = columns.shape[1]
+    pressed = np.flatnonzero((columns * inwards[:, None] > 0).any(axis=1))[:_MOST_SAMPLES]
+    normals = -inwards[pressed] * (np.arange(len(columns))[:, None] == pressed)
     # The last row asks for weights that add up to 1.
-    hull = np.vstack([columns, np.ones(columns.shape[1])])
-    weights = nnls(hull, np.append(np.zeros(len(columns)), 1.0), maxiter=50 * columns.shape[1])[0]
-    shortest: Array = columns @ weights / weights.sum()
+    hull = np.block([[columns, normals], [np.ones(count), np.zeros(len(pressed))]])
+    weights = nnls(hull, np.append(np.zeros(len(columns)), 1.0), maxiter=50 * hull.shape[1])[0]
+    shortest: Array = (columns @ weights[:count] + normals @ weights[count:]) / weights[:count].sum()
     return shortest
 
 
 class _Sampler:
-    """Gradients within `radius` of the walker's point, both in units of the free variables' sizes."""
+    """Gradients within `radius` of the walker's point, both in units of the variables' sizes."""
 
     def __init__(self, walker: Walker) -> None:
         self.walker, self.objective, point = walker, walker.objective, walker.point
-        self.scale = self.objective.scale(point.x) * (point.free if len(point.free) else 1.0)
+        lower, upper = self.objective.differences.lower, self.objective.differences.upper
+        self.scale = self.objective.scale(point.x) * (lower < upper)
         # Differences need room to fit between the kinks.
         self.radius = 1e-7 if self.objective.gradient_is_given else 1e-5
+        reach = self.radius * self.scale
+        # 1 for a variable at its lower bound, -1 at its upper one.
+        self.inwards: Array = 1.0 * (point.x - lower < reach) - (upper - point.x < reach)
         self._random = np.random.default_rng(0)
 
     def gradient(self, near: Point) -> Array | None:
@@ -80,6 +91,8 @@ class _Sampler:
             tries = (self._between_kinks(near.x) for _ in range(8))
             return next((found for found in tries if found is not None), None)
         gradient = near.gradient if len(near.gradient) else self.objective.gradient(near.x, near.value)
+        # A slope may be infinite where it holds a variable against its bound.
+        gradient = np.where(gradient * self.inwards == math.inf, 1e150 * self.inwards, gradient)
         return gradient * self.scale if math.isfinite(largest(gradient)) else None
 
     def _between_kinks(self, x: Array) -> Array | None:

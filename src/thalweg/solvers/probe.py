@@ -14,6 +14,8 @@ from thalweg.solvers.spectrum import Spectrum
 from thalweg.solvers.stopping import largest, relative_length
 
 DENSE_PROBE_LIMIT = 20
+# The most variables whose whole Hessian is measured after a long run, or when Lanczos steps leave a doubt.
+_CLOSER_LIMIT = 300
 _MOST_DOUBTS = 20
 
 
@@ -49,11 +51,17 @@ class Probe(Protocol):
 
 def probe(objective: Objective, point: Point, iterations: int) -> Probe:
     """Measure the curvature. A run that took many iterations has earned a closer look."""
-    budget = min(max(DENSE_PROBE_LIMIT, iterations // 4), 300)
+    budget = min(max(DENSE_PROBE_LIMIT, iterations // 4), _CLOSER_LIMIT)
     count = int(point.free.sum()) if len(point.free) else len(point.x)
     if count <= budget or has_matrix(objective, point.x):
         return DenseProbe(objective, point)
     return KrylovProbe(objective, point, budget)
+
+
+def closer_probe(objective: Objective, point: Point, doubtful: Probe) -> Probe:
+    """The whole Hessian in place of a few products with it, if that is affordable."""
+    is_worthwhile = isinstance(doubtful, KrylovProbe) and len(free_indices(point)) <= _CLOSER_LIMIT
+    return DenseProbe(objective, point) if is_worthwhile else doubtful
 
 
 class DenseProbe:
@@ -158,12 +166,24 @@ class KrylovProbe:
 
     def doubts(self) -> list[Doubt]:
         # The gradient would be a blind start: at a symmetric saddle it has no part in the way down.
-        start = np.random.default_rng(0).standard_normal(len(self.point.x))
-        if len(self.point.free):
-            start *= self.point.free
+        objective, point = self.objective, self.point
+        start = np.random.default_rng(0).standard_normal(len(point.x))
+        if len(point.free):
+            start *= point.free
+        # A variable that never moved may have sat on a ridge or an inflection all along.
+        stray = (1e-6 if objective.gradient_is_given else 1e-3) * objective.least_scale
+        unmoved = (np.abs(point.x - objective.start) <= stray) & (start != 0)
+        start[unmoved] *= 100
         self._lanczos = lanczos = Lanczos(self._product, start, self.budget)
-        self._is_flat = not lanczos.lowest > 1e-6 * lanczos.highest
-        return [Doubt(lanczos.direction(), lanczos.lowest, True)] if self._is_flat else []
+        self._is_flat = is_flat = not lanczos.lowest > 1e-6 * lanczos.highest
+        # Newton's step is too rough to show a slope along a direction this much softer than the rest.
+        if lanczos.lowest > (1e-3 if unmoved.any() else 1e-4) * lanczos.highest and not is_flat:
+            return []
+        direction, scale = lanczos.direction(), objective.scale(point.x)
+        # That direction is not exact, so a walk along it rises even where a variable has saturated.
+        leaders = [i for i in np.argsort(-np.abs(direction))[:3].tolist() if abs(direction[i]) > 0.1]
+        axes = [Doubt(scale * (np.arange(len(scale)) == i), 0.0, is_flat) for i in leaders]
+        return [Doubt(direction, lanczos.lowest, is_flat), *axes]
 
     def correction(self, gradient: Array) -> None:
         return None

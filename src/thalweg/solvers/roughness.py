@@ -20,7 +20,8 @@ def rough_moves(objective: Objective, point: Point, noise: float) -> list[Array]
     smooth, seen = objective.smooth_part(point)
     steps = HESSIAN_STRETCH * smooth.differences.steps
     rough = [i for i in free_indices(point).tolist() if steps[i] and _is_rough_along(smooth, seen, i)]
-    return [steps[i] * np.eye(1, len(steps), i)[0] for i in rough[:20]]
+    rough = [i for i in rough[:20] if _stays_rough(smooth, seen, i)]
+    return [steps[i] * np.eye(1, len(steps), i)[0] for i in rough]
 
 
 def _along_a_line(objective: Objective, point: Point, noise: float) -> list[Array]:
@@ -38,6 +39,15 @@ def _along_a_line(objective: Objective, point: Point, noise: float) -> list[Arra
 
     near = bend(far / 100)
     return [far / 100] if near > 100 * noise and bend(far) < 1e3 * near else []
+
+
+def _stays_rough(objective: Objective, point: Point, i: int) -> bool:
+    """A gradient taken far along a valley can leave a step so long that any curvature fades over it."""
+    differences = objective.differences
+    if HESSIAN_STRETCH * differences.steps[i] < 0.25 * max(abs(point.x[i]), 1):
+        return True
+    differences.slope(point.x, point.value, i, differences.noise(point.x, point.value))
+    return _is_rough_along(objective, point, i)
 
 
 def _is_rough_along(objective: Objective, point: Point, i: int) -> bool:

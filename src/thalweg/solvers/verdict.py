@@ -11,7 +11,7 @@ from thalweg.solvers.gradient_check import check_gradient
 from thalweg.solvers.kinks import examine_kink
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
-from thalweg.solvers.probe import DenseProbe, Doubt, Probe, probe
+from thalweg.solvers.probe import DenseProbe, Doubt, Probe, closer_probe, probe
 from thalweg.solvers.reasons import Reason
 from thalweg.solvers.roughness import rough_moves
 from thalweg.solvers.stopping import LONG_RUN, Criteria, Tolerance, largest
@@ -54,12 +54,14 @@ class Examination:
         self.is_held = len(point.free) > 0 and not point.free.all()
         self.is_at_kink = False
         self.valleys: list[Array] = []
+        # Those of a probe that a closer one has replaced.
+        self.earlier_doubts: list[Doubt] = []
 
     def verdict(self) -> Verdict:
         point = self.point
         if self.is_held:
-            if (reason := self._check_bounds()) is not None:
-                return Verdict(point, reason)
+            if (objection := self._check_bounds()) is not None:
+                return self._as_verdict(objection)
             if not point.free.any():
                 checked = "the slope holds every variable against its bound"
                 return Verdict(point, reasons.minimum("it lies at a corner of the bounds", checked))
@@ -78,7 +80,7 @@ class Examination:
             self.accepted = None
         why, doubts = self.accepted, None
         if why or tolerance.is_negligible(point, step, decrease, _SLACK + 2 * tolerance.head_start):
-            doubts = self.probe.doubts()
+            doubts = self.probe.doubts() + self.earlier_doubts
             if not doubts and (found := self._finish(step, decrease)) is not None:
                 return found
             if why is None and tolerance.is_negligible(point, step, decrease, _SLACK):
@@ -88,7 +90,10 @@ class Examination:
             if isinstance(outcome, Point | Reason):
                 return self._as_verdict(outcome)
             why = outcome
-        doubts = self.probe.doubts() if doubts is None else doubts
+        doubts = self.probe.doubts() + self.earlier_doubts if doubts is None else doubts
+        if doubts and (closer := closer_probe(self.objective, point, self.probe)) is not self.probe:
+            self.probe, self.earlier_doubts = closer, [Doubt(doubt.direction, 0.0, False) for doubt in doubts]
+            return self._examine()
         if (objection := self._object(doubts, self._along_step(step, decrease), why)) is not None:
             return self._as_verdict(objection)
         if why is None:
@@ -213,20 +218,25 @@ class Examination:
         has_vanished = abs(self.point.value) <= 1e-12 * self.walker.gained
         if has_vanished or not (self.valleys and isinstance(self.probe, DenseProbe) and self.probe.rank):
             return None
+        # Each stride may need a Hessian, and from values alone one of this size costs too much.
+        if self.earlier_doubts and not self.objective.gradient_is_given:
+            return None
         if self.probe.is_unresolved() and self.objective.sharpen_curvature():
             self.valleys = []
             return self.verdict()
         found = follow_valleys(self.walker, self.probe, self.valleys)
         return None if found is None else self._as_verdict(found)
 
-    def _check_bounds(self) -> Reason | None:
-        """Step off the bounds that hold, since a wrong gradient could hold a variable on any of them."""
+    def _check_bounds(self) -> Point | Reason | None:
+        """Step off the bounds that hold, since a wrong gradient or one side of a kink could be the cause."""
         if not self.objective.gradient_is_given:
             return None
         inwards = np.sign(self.point.gradient) * self.objective.scale(self.point.x) * ~self.point.free
-        if not inwards.any() or self.walker.walk(inwards, 1e-7).lowest is None:
+        if not inwards.any() or (lower := self.walker.walk(inwards, 1e-7).lowest) is None:
             return None
-        return check_gradient(self.walker)
+        if (reason := check_gradient(self.walker)) is not None:
+            return reason
+        return lower if lower.value < self.point.value - self.walker.noise and self._matters(lower) else None
 
     def _as_verdict(self, found: Point | Reason) -> Verdict:
         return Verdict(found) if isinstance(found, Point) else Verdict(self.point, found)

@@ -104,3 +104,45 @@ def test_a_step_that_is_short_by_chance_does_not_meet_a_tolerance(options):
     )
     assert result.success
     assert result.fun < 1e-4
+
+
+@pytest.mark.parametrize("method", ["bfgs", "l-bfgs"])
+@pytest.mark.parametrize("has_gradient", [True, False])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_minimax_fit_within_bounds_agrees_with_its_linear_program(method, has_gradient, seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(27, 4))
+    target = matrix @ rng.normal(size=4) + rng.normal(size=27)
+    rows, limits = np.vstack([matrix, -matrix]), np.append(target, -target)
+    bounds = [(0, 1)] * 4
+    best = linprog(np.eye(5)[4], np.c_[rows, -np.ones(54)], limits, bounds=[*bounds, (0, None)]).fun
+
+    def fun(x):
+        assert ((x >= 0) & (x <= 1)).all()
+        return (rows @ x - limits).max()
+
+    jac = (lambda x: rows[(rows @ x - limits).argmax()]) if has_gradient else None
+    result = minimize(fun, rng.uniform(size=4), jac=jac, method=method, bounds=bounds)
+    assert result.success, result.message
+    assert result.fun == pytest.approx(best, rel=1e-4)
+
+
+def test_the_outer_side_of_a_kink_does_not_hold_a_variable_on_its_bound():
+    result = minimize(
+        lambda x: x[0] ** 2 - abs(x[0]), [0.0], jac=lambda x: 2 * x - np.where(x > 0, 1, -1), bounds=[(0, 1)]
+    )
+    assert result.success, result.message
+    assert result.x == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_two_decays_that_merge_are_not_taken_for_a_kink(seed):
+    def residuals(p):
+        return p[0] * np.exp(-p[1] * TIMES) + p[2] * np.exp(-p[3] * TIMES) - data
+
+    rng = np.random.default_rng(seed)
+    data = 2 * np.exp(-TIMES) + 0.05 * rng.normal(size=40)
+    result = minimize(lambda p: np.sum(residuals(p) ** 2), rng.uniform(0.5, 2, 4), bounds=[(0, 10)] * 4)
+    assert result.success, result.message
+    best = least_squares(residuals, result.x, bounds=(0, 10), ftol=1e-14, xtol=1e-14).cost
+    assert result.fun == pytest.approx(2 * best, rel=1e-7)
