@@ -51,6 +51,8 @@ class Examination:
         self.objective, self.point, self.tolerance = objective, point, tolerance
         self.criteria, self.iterations, self.accepted = criteria, iterations, accepted
         self.walker = Walker(objective, point, tolerance.first_value - point.value)
+        if len(point.free) and not objective.gradient_is_given:
+            _release(objective, point, self.walker.noise)
         self.is_held = len(point.free) > 0 and not point.free.all()
         self.is_at_kink = False
         self.valleys: list[Array] = []
@@ -218,8 +220,8 @@ class Examination:
         has_vanished = abs(self.point.value) <= 1e-12 * self.walker.gained
         if has_vanished or not (self.valleys and isinstance(self.probe, DenseProbe) and self.probe.rank):
             return None
-        # Each stride may need a Hessian, and from values alone one of this size costs too much.
-        if self.earlier_doubts and not self.objective.gradient_is_given:
+        # Each stride may need a Hessian, and dozens of this size would dwarf the run itself.
+        if self.earlier_doubts:
             return None
         if self.probe.is_unresolved() and self.objective.sharpen_curvature():
             self.valleys = []
@@ -240,3 +242,11 @@ class Examination:
 
     def _as_verdict(self, found: Point | Reason) -> Verdict:
         return Verdict(found) if isinstance(found, Point) else Verdict(self.point, found)
+
+
+def _release(objective: Objective, point: Point, noise: float) -> None:
+    """Free, in place, the variables that only the rounding of differences holds against their bounds."""
+    steps = objective.differences.steps
+    is_loose = ~point.free & (steps > 0) & (np.abs(point.gradient) * steps <= noise)
+    is_loose &= objective.differences.lower < objective.differences.upper
+    point.gradient[is_loose], point.free[is_loose] = 0.0, True

@@ -75,3 +75,17 @@ def test_a_coefficient_in_tiny_units_is_not_drifting(size):
 def test_an_inflection_that_the_run_creeps_up_to_is_no_minimum(first):
     problem = beside_a_bowl(lambda t: 1 + t**3, lambda t: 3 * t * t, first, np.linspace(1, 10, 29))
     assert minimize(**problem).reason == "unbounded"
+
+
+def test_a_spare_parameter_among_many_costs_few_hessians():
+    rng = np.random.default_rng(0)
+    matrix, target = rng.normal(size=(300, 130)).astype(np.float32), rng.normal(size=300).astype(np.float32)
+    matrix[:, 0] = matrix[:, 1]
+
+    def both(x):
+        residuals = matrix @ x.astype(np.float32) - target
+        return residuals @ residuals, 2 * residuals @ matrix
+
+    result = minimize(both, rng.normal(size=130), jac=True)
+    assert result.success, result.message
+    assert result.nfev < 1000

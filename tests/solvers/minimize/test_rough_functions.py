@@ -146,3 +146,13 @@ def test_two_decays_that_merge_are_not_taken_for_a_kink(seed):
     assert result.success, result.message
     best = least_squares(residuals, result.x, bounds=(0, 10), ftol=1e-14, xtol=1e-14).cost
     assert result.fun == pytest.approx(2 * best, rel=1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", [20, 21, 34, 35])
+def test_the_rounding_of_differences_does_not_hold_a_saddle_in_a_corner(method, seed):
+    matrix = np.random.default_rng(seed).normal(size=(2, 2))
+    matrix[0, 0] = -abs(matrix[0, 0])
+    result = minimize(lambda x: 1 + x @ matrix @ x, [0.0, 0.0], method=method, bounds=[(0, 1)] * 2)
+    assert result.success, result.message
+    assert result.fun < 0.999
