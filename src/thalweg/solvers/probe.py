@@ -119,6 +119,21 @@ class DenseProbe:
         coefficients = self.spectrum.coefficients(gradient[self.free])
         return self._widen((coefficients * self._firm).dot(self.spectrum.directions))
 
+    def softest(self, gradient: Array, gained: float) -> Array | None:
+        """The softest part of Newton's step, if a modest third derivative could make it an inflection.
+
+        Along the whole step, the stiffer parts would hide that.
+        """
+        spectrum, step = self.spectrum, self.correction(gradient)[self.free] / self._scale
+        coefficients = spectrum.coefficients(step / self._scale) * self._firm
+        direction = coefficients.dot(spectrum.directions)
+        length = largest(direction / self._scale)
+        curvature = float(coefficients.dot(coefficients * spectrum.stiffness))
+        stiffest = max(largest(self._scale / spectrum.units) ** 2, gained)
+        if not curvature < 1e3 * largest(step) * stiffest * length**2:
+            return None
+        return self._widen(direction * (-largest(step) / length))
+
     def curves_up(self) -> bool:
         return bool(self._firm.any())
 

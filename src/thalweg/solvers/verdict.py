@@ -1,6 +1,7 @@
 """Whether a point at which a method has halted is a minimum, and if not, the way on or the reason why."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -160,7 +161,7 @@ class Examination:
         is_flat = any(doubt.is_flat for doubt in doubts)
         if is_flat:
             walker.measure_noise()
-        survey = Survey(walker, self.probe, self._matters)
+        survey = Survey(walker, self.probe, partial(self._matters, point))
         if (found := survey.walk_all([*doubts, last])) is not None:
             return found
         self.valleys = survey.valleys
@@ -181,15 +182,15 @@ class Examination:
         any_way = self.objective.scale(point.x) * np.cos(np.arange(len(step)))
         return Doubt(any_way * point.free if len(point.free) else any_way, 0.0, False)
 
-    def _matters(self, lower: Point) -> bool:
-        move, drop = lower.x - self.point.x, self.point.value - lower.value
-        if self.tolerance.is_negligible(self.point, move, drop, 4 * _SLACK):
+    def _matters(self, point: Point, lower: Point) -> bool:
+        move, drop = lower.x - point.x, point.value - lower.value
+        if self.tolerance.is_negligible(point, move, drop, 4 * _SLACK):
             return False
         # A convex function stays above its tangent, so a deeper drop shows that this is no bowl.
-        return self.accepted is None or drop > -float(self.point.gradient.dot(move)) + self.walker.noise
+        return self.accepted is None or drop > -float(point.gradient.dot(move)) + self.walker.noise
 
     def _look_closer(self, found: Verdict) -> Verdict | None:
-        """What a quadratic model and straight walks cannot see: kinks, jumps and valleys that bend."""
+        """What a quadratic model and its own directions can miss: kinks, jumps, inflections and bends."""
         if found.reason is None:
             # Beside a kink there is always a slightly lower point, and the run would never end.
             drop = self.point.value - found.point.value
@@ -198,7 +199,21 @@ class Examination:
             return None if at_kink is None or at_kink.reason is reasons.ROUGH else at_kink
         if found.reason.status != 0:
             return None
-        return self._check_smoothness(found.point) or self._follow_valleys()
+        final = found.point
+        return self._check_smoothness(final) or self._check_inflection(final) or self._follow_valleys()
+
+    def _check_inflection(self, final: Point) -> Verdict | None:
+        if not isinstance(self.probe, DenseProbe):
+            return None
+        final = final if len(final.gradient) else self.point
+        if (step := self.probe.softest(final.gradient, self.walker.gained)) is None:
+            return None
+        walker = Walker(self.objective, final, self.walker.gained)
+        walker.noise = max(walker.noise, self.walker.noise)
+        # The inflection would be a few of these steps away, so a short walk shows the fall beyond it.
+        ways = [step] if self.objective.gradient_is_given else [step, -step]
+        lowest = (walker.walk(way, 4.0, reach=0.1).lowest for way in ways)
+        return next((Verdict(lower) for lower in lowest if lower and self._matters(final, lower)), None)
 
     def _check_smoothness(self, final: Point | None = None) -> Verdict | None:
         objective, point = self.objective, self.point
@@ -238,7 +253,8 @@ class Examination:
             return None
         if (reason := check_gradient(self.walker)) is not None:
             return reason
-        return lower if lower.value < self.point.value - self.walker.noise and self._matters(lower) else None
+        is_lower = lower.value < self.point.value - self.walker.noise
+        return lower if is_lower and self._matters(self.point, lower) else None
 
     def _as_verdict(self, found: Point | Reason) -> Verdict:
         return Verdict(found) if isinstance(found, Point) else Verdict(self.point, found)

@@ -49,15 +49,17 @@ class Walker:
         """The variable that moves the most for its size."""
         return int(np.argmax(np.abs(direction) / self.objective.scale(self.point.x)))
 
-    def walk(self, direction: Array, stride: float, correction: Correction | None = None) -> Walk:
-        """Go on until the value rises, or for a thousand times the size of the variables.
+    def walk(
+        self, direction: Array, stride: float, correction: Correction | None = None, reach: float = 1e3
+    ) -> Walk:
+        """Go on until the value rises, or for `reach` times the size of the variables.
 
         With a `correction` the walk follows a valley that curves away from the line.
         """
         lowest, floor, inner = None, self.point.value, 0.0
         previous = self.point.x
         speed = largest(direction / np.maximum(np.abs(previous), 1))
-        while 0 < stride * speed < 1e3:
+        while 0 < stride * speed < reach:
             x = self.point.x + stride * direction
             if self.objective.box is not None and self.objective.box.project(x) and (x == previous).all():
                 return Walk("bound", lowest, inner, stride)

@@ -258,3 +258,12 @@ def test_a_given_hessian_is_what_the_verdict_checks():
     result = minimize(rosen, START, jac=rosen_der, hess=rosen_hess, method="bfgs")
     assert result.success
     assert result.nhev >= 1
+
+
+@pytest.mark.parametrize("method", ["bfgs", "l-bfgs"])
+@pytest.mark.parametrize("power", [3, 5])
+@pytest.mark.parametrize("seed", range(12))
+def test_an_inflection_is_not_hidden_by_the_stiffer_variables(method, power, seed):
+    start = np.random.default_rng(seed).uniform(2.1, 3, 2 + seed % 3)
+    result = minimize(lambda x: 1 + x[0] ** power + np.sum((x[1:] - 1) ** 2), start, method=method)
+    assert not result.success, result.x
