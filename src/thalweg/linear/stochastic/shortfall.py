@@ -21,7 +21,7 @@ def promising_step(design: Design, slopes: Array, coef: Array, penalty: Penalty,
     a hinge does not have.
     """
     # A far-out row that is all but fitted would still hold its column back.
-    slopes = slopes * (np.abs(slopes) > 0.01 * np.abs(slopes).mean())
+    slopes = slopes * (np.abs(slopes) > 0.1 * np.abs(slopes).mean())
     gradient = design.correlate(slopes[None])[0] + penalty.l2 * coef + penalty.l1 * np.sign(coef)
     gradient = np.append(gradient, slopes.sum() * design.centred)
     matrix = design.gram(np.abs(slopes) / unit) + np.diag([penalty.l2] * design.features + [0.0])
