@@ -24,6 +24,7 @@ class SmoothStep:
         self._problem, self._tol = problem, tol
         self._whitening: Whitening | None = None
         self._is_near, self._guesses_left = False, _PATIENCE
+        self._checked_at: Array | None = None
         # Two columns that dwarf the penalty can cancel, and the gradient hardly shows what is left of them.
         l2 = problem.penalty.l2
         self._may_cancel = l2 > 0 and np.count_nonzero(problem.design.variance > _HUGE * l2) > 1
@@ -33,7 +34,7 @@ class SmoothStep:
         problem = self._problem
         gradient = problem.gradient(parameters, at.gradient)
         whitening, self._guesses_left = self._whitening, self._guesses_left - 1
-        if whitening is None or not (whitening.is_guess and self._is_near and self._guesses_left >= 0):
+        if whitening is None or not self._still_serves(whitening, at):
             whitening = self._whitening = Whitening(problem, at, may_guess=self._guesses_left >= 0)
         step, promised = self._solve(whitening, parameters, at, value, gradient)
         # A guess can hide a direction in which much is left to gain. The penalty's curvature limits how much.
@@ -41,8 +42,17 @@ class SmoothStep:
         bound = 10 * self._tol**2 * value * problem.penalty.l2
         if whitening.is_guess and is_ending and not np.vdot(gradient, gradient) <= bound:
             self._whitening, self._guesses_left = Whitening(problem, at, may_guess=False), 0
+            self._checked_at = at.scores
             return self._solve(self._whitening, parameters, at, value, gradient)
         return step, promised
+
+    def _still_serves(self, whitening: Whitening, at: Evaluation) -> bool:
+        if whitening.is_guess:
+            return self._is_near and self._guesses_left >= 0
+        # No row's curvature changes by a larger share than its scores move.
+        if self._checked_at is not None and np.abs(at.scores - self._checked_at).max() > 0.01:
+            self._checked_at = None
+        return self._checked_at is not None
 
     def _solve(
         self, whitening: Whitening, parameters: Array, at: Evaluation, value: float, gradient: Array
