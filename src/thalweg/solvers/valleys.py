@@ -58,7 +58,7 @@ def _follow(walker: Walker, probe: DenseProbe, heading: Array) -> Point | End:
             continue
         if nearer is not None:
             # A direction that has just turned flat is not corrected, and could account for the rise.
-            if travelled > 0.1 and noise < height < 1e4 * noise and nearer.rank >= rank:
+            if travelled > _FIRST and noise < height < 1e4 * noise and nearer.rank >= rank:
                 return "creeps"
             end = "level" if travelled else "rises"
         stride /= 4
