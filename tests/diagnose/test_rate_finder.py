@@ -86,3 +86,14 @@ def test_a_lazy_model_must_be_built_first():
     model = nn.LazyLinear(1)
     with pytest.raises(ValueError, match="Run one batch"):
         thalweg.find_lr(torch.optim.SGD(model.parameters()), model, model, [torch.ones(1)])
+
+
+def test_the_generator_of_a_batch_sampler_is_left_as_it_was():
+    generator, x = torch.Generator().manual_seed(0), torch.linspace(-1, 1, 64)[:, None]
+    rows = torch.utils.data.TensorDataset(x, 2 * x)
+    order = torch.utils.data.RandomSampler(rows, generator=generator)
+    loader = DataLoader(rows, batch_sampler=torch.utils.data.BatchSampler(order, 8, drop_last=False))
+    model, before = torch.nn.Linear(1, 1), generator.get_state()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    thalweg.find_lr(optimizer, model, lambda batch: (model(batch[0]) - batch[1]).square().mean(), loader)
+    assert torch.equal(generator.get_state(), before)

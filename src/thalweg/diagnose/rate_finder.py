@@ -19,7 +19,7 @@ from torch import Tensor
 
 from thalweg.diagnose.findings import rounded
 from thalweg.diagnose.record import Array
-from thalweg.diagnose.restoring import restored
+from thalweg.diagnose.restoring import generators_of, restored
 
 _LEAST_STEPS = 10
 
@@ -119,9 +119,7 @@ def _trial_copy(optimizer: Any, parameters: list[Tensor]) -> Iterator[Any]:
 
 @contextmanager
 def _generators_restored(batches: Any) -> Iterator[None]:
-    """A loader, or its sampler, may have a random state of its own."""
-    owned = (getattr(each, "generator", None) for each in (batches, getattr(batches, "sampler", None)))
-    states = [(each, each.get_state()) for each in owned if isinstance(each, torch.Generator)]
+    states = [(each, each.get_state()) for each in generators_of(batches)]
     try:
         yield
     finally:

@@ -41,6 +41,13 @@ def restored(parameters: Iterable[Tensor], model: torch.nn.Module | None) -> Ite
         np.random.set_state(numpy_state)
 
 
+def generators_of(loader: object) -> list[torch.Generator]:
+    """The random states that a loader and its samplers have of their own."""
+    samplers = [getattr(owner, "sampler", None) for owner in (loader, getattr(loader, "batch_sampler", None))]
+    found = (getattr(owner, "generator", None) for owner in (loader, *samplers))
+    return list(dict.fromkeys(each for each in found if isinstance(each, torch.Generator)))
+
+
 def _is_writable(tensor: Tensor) -> bool:
     """torch refuses to write to an expanded tensor, so a trial cannot change one either."""
     if tensor.layout != torch.strided:

@@ -12,6 +12,7 @@ import torch
 from joblib import Parallel, delayed
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from thalweg.diagnose.restoring import generators_of
 from thalweg.lab.problems.base import Objective, Problem
 from thalweg.lab.runs import Array, Job, Run, checkpoints
 from thalweg.lab.solving import solve
@@ -150,10 +151,10 @@ class ModelProblem(Problem):
         batches = self._batches
         if isinstance(batches, Sequence):
             return [batches[index] for index in torch.randperm(len(batches)).tolist()]
-        if _generators(batches):
+        if generators_of(batches):
             # A loader's own generators would carry on from run to run, giving each method another order.
             batches = deepcopy(batches, {id(data := getattr(batches, "dataset", None)): data})
-            for generator in _generators(batches):
+            for generator in generators_of(batches):
                 generator.manual_seed(int(torch.randint(2**31, ())))
         return batches
 
@@ -222,12 +223,6 @@ def _numbered_run(index: int, problem: ModelProblem, job: Job, steps: int, recor
         # A first, short run keeps compiling and loading out of the time.
         problem.run_one(job, 1, record=False)
     return index, problem.run_one(job, steps, record)
-
-
-def _generators(loader: Any) -> list[torch.Generator]:
-    samplers = [getattr(owner, "sampler", None) for owner in (loader, getattr(loader, "batch_sampler", None))]
-    found = (getattr(owner, "generator", None) for owner in (loader, *samplers))
-    return list(dict.fromkeys(each for each in found if isinstance(each, torch.Generator)))
 
 
 def _trained(model: torch.nn.Module) -> list[torch.Tensor]:
