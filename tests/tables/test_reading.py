@@ -69,9 +69,40 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
     assert_clean(read(text))
 
 
-@pytest.mark.parametrize("text", [BODY, BODY.replace(",", ";").replace(".", ","), "Sales\n" + BODY])
+@pytest.mark.parametrize("text", [BODY, "Sales\n" + BODY, "Sales\n\n  \nof 2024\n" + BODY])
 def test_a_file_with_no_header_keeps_its_first_row(read, text):
     assert_clean(read(text, wanted=["3"]), ["column1", "column2", "column3"])
+
+
+@pytest.mark.parametrize(
+    "text", [BODY.replace(",", ";").replace(".", ","), "ham,Hello,a\nspam,Win,b\nham,Bye,c\nspam,Cash,d\n"]
+)
+def test_a_first_row_of_data_that_is_all_text_is_never_taken_for_names(read, text):
+    with pytest.raises(ValueError, match="--no-header"):
+        read(text, wanted=["3"])
+    assert len(read(text, wanted=["3"], header=False)) == 4
+
+
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
+def test_with_the_target_by_position_no_title_passes_for_the_header(read, text, header):
+    if text.startswith(("Sales,,", "Exported", "House")):
+        with pytest.raises(ValueError, match=r'title|"(Sales|Exported|House)" is taken for numbers'):
+            read(text, wanted=["3"], header=header)
+    else:
+        assert_clean(read(text, wanted=["3"], header=header))
+
+
+@pytest.mark.parametrize("wanted", ["price", "3"])
+@pytest.mark.parametrize("separator", [None, ","])
+@pytest.mark.parametrize(
+    ("row", "place"), [("1,Bonn", 2), ("1,Bonn,2,3", 2), ("1,2", 5), ("1,2,3,4,5,6,7", 5)]
+)
+def test_a_row_of_another_length_is_named_and_costs_no_other_row(read, row, place, separator, wanted):
+    lines = CLEAN.splitlines()
+    lines.insert(place, row)
+    with pytest.raises(ValueError, match=rf"row {place}, which begins"):
+        read("\n".join(lines), wanted=[wanted], separator=separator)
 
 
 @pytest.mark.parametrize("mark", ["?", "NA", "n/a", "", "NaN", "null", "#DIV/0!", "-", "None"])
@@ -202,7 +233,7 @@ def test_libsvm_stays_sparse_and_keeps_its_indices(read):
         ("tables/winequality-white.csv", {}, {"sep": ";"}),
         ("tables/imports-85.data", {}, {"header": None, "na_values": "?"}),
         ("tables/german.data", {"separator": "space"}, {"header": None, "sep": " "}),
-        ("tables/SMSSpamCollection", {}, {"header": None, "sep": "\t", "quoting": 3}),
+        ("tables/SMSSpamCollection", {"header": False}, {"header": None, "sep": "\t", "quoting": 3}),
         ("golub/actual.csv", {}, {}),
         ("golub/data_set_ALL_AML_train.csv", {"header": True}, {}),
     ],

@@ -1,5 +1,6 @@
 """What each cell holds. DuckDB does the work, so no Python code runs once for each cell."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -27,10 +28,15 @@ class Content(IntEnum):
     WORD = 7
 
 
+MISSING_MARKS = (
+    *("?", "NA", "N/A", "n/a", "n.a.", "n.a", "NaN", "-nan", "NaT", "NULL", "null", "<NA>", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NULL!", "#NAME?"),
+)
+NOTHING_MARKS = ("None", "none", "nil", "missing", "unknown", "-")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PATTERNS = {
-    Content.MISSING: r"\?|na|n/a|n\.a\.?|-?nan|nat|null|<na>|\\n|#(n/a|div/0!|value!|ref!|num!|null!|name\?)",
-    Content.NOTHING: r"none|nil|missing|unknown|[-–—.]+",
+    Content.MISSING: "|".join(map(re.escape, MISSING_MARKS)),
+    Content.NOTHING: "|".join([*NOTHING_MARKS, "[-–—.]+"]),
     Content.DATE: r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|(19|20)\d\d-(0\d|1[0-2])"
     rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ t]\d\d?:\d\d.*)?"
     r"|\d\d?:\d\d(:\d\d\S*)?( ?[ap]m)?",

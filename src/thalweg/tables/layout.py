@@ -1,15 +1,12 @@
-"""Tell a table's title, header and data apart, and stop where that is doubtful.
-
-DuckDB's own choice cannot be used. It takes a spreadsheet's title ("Sales,,") for the header, and so the
-first row of a headerless file with text, "NA" or decimal commas in it. It skips all above a long last row.
-"""
+"""Cut the table out of the rows that DuckDB read, and stop where that reading is doubtful."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
-from thalweg.tables.cells import Cells, Content
+from thalweg.tables.cells import HEAD, Cells, Content
 from thalweg.tables.names import counted, distinct_names, folded, listed, quoted
 from thalweg.tables.sheet import Sheet
 from thalweg.tables.table import Array, Reading
@@ -19,34 +16,29 @@ _OTHER_SEPARATOR = re.compile(r"^\d+[;|\t]|[;|\t] ?-?\d+$")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def lay_out(file: str, cells: Cells, head: list[list[str]], reading: Reading, wanted: Sequence[str]) -> Sheet:
-    """`head` is the top of `cells` as text."""
+def lay_out(
+    file: str,
+    cells: Cells,
+    head: list[list[str]],
+    sniff: Callable[[], tuple[int, bool]],
+    reading: Reading,
+    wanted: Sequence[str],
+) -> Sheet:
+    """`head` is the top of `cells` as text. `sniff` gives the titles and header that DuckDB finds."""
     names = {folded(name) for name in wanted}
     lengths = (cells.content != Content.ABSENT).sum(axis=1)
-    top = _count_title_rows(cells, head, lengths, names)
-    if top == len(head):
-        raise ValueError(f"{file} has no table in its first {counted(top, 'row')}. Check --separator.")
+    named = _named_row(cells, head, names)
+    top, has_header = sniff() if named is None else (named, True)
+    if named is None and _skips_data(top, lengths):
+        top, has_header = 0, True
     titles = [next(filter(None, row)) for row in head[:top] if any(row)]
     first, cells, lengths = head[top], cells[top:], lengths[top:]
-    # A line of spaces is as blank as an empty one, which DuckDB never shows.
-    if lengths[0] > 1 and (is_blank := (lengths <= 1) & (cells.content[:, 0] <= Content.EMPTY)).any():
-        cells, lengths = cells[~is_blank], lengths[~is_blank]
     if reading.separator is None:
         _check_split(file, first, lengths[0], names, reading.header)
-    has_header = _is_header(file, first, cells, names) if reading.header is None else reading.header
-
-    filled = cells.content > Content.EMPTY
-    # Separators at the end of every row make no column.
-    width = int(np.flatnonzero(filled[:, : lengths[0]].any(axis=0))[-1]) + 1
-    ragged = filled.any(axis=1) & ((lengths < width) | filled[:, width:].any(axis=1))
-    if ragged.any():
-        row = int(ragged.argmax())
-        raise ValueError(
-            f"{file}: row {row + 1 - has_header}, which begins {quoted(cells.text(row, 0))}, has "
-            f"{counted(lengths[row], 'cell')}, but the "
-            f"{'header' if has_header else 'first row'} has {width}. "
-            "Mend or delete the row, or pass --separator if the columns were split wrongly."
-        )
+    has_header = has_header if reading.header is None else reading.header
+    width = _even_width(file, cells, lengths, has_header)
+    if reading.header is None:
+        _check_header(file, first[:width], cells[:1000, :width], has_header, named is not None)
     # NumPy writes its header as a comment.
     header = [first[0].removeprefix("# "), *first[1:width]] if has_header else [""] * width
     body = cells[int(has_header) :, :width]
@@ -64,21 +56,35 @@ def lay_out(file: str, cells: Cells, head: list[list[str]], reading: Reading, wa
     )
 
 
-def _count_title_rows(cells: Cells, head: list[list[str]], lengths: Array, wanted: set[str]) -> int:
-    width = int(np.quantile(lengths, 0.75, method="higher"))
-    top = 0
-    for content, length in zip(cells.content[: len(head)], lengths, strict=False):
-        filled = np.count_nonzero(content > Content.EMPTY)
-        is_title = content[0] >= Content.NUMERAL and (filled == 1 < width or length <= width / 2)
-        if filled and not is_title:
-            break
-        top += 1
-    # Groups of columns, or details of an export, look like a header until a wanted name shows the real one.
+def _named_row(cells: Cells, head: list[list[str]], wanted: set[str]) -> int | None:
+    """The row in which a name that the user gave stands, no lower than the first full one."""
     counts = [sum(map(bool, row)) for row in head]
-    for place in range(top, counts.index(max(counts)) + 1):
-        if wanted.intersection(map(folded, head[place])) and Content.NUMBER not in cells.content[place]:
+    for place in range(counts.index(max(counts)), -1, -1):
+        words = compress(head[place], cells.content[place] > Content.NUMBER)
+        if wanted.intersection(folded(word.removeprefix("# ")) for word in words):
             return place
-    return top
+    return None
+
+
+def _skips_data(top: int, lengths: Array) -> bool:
+    """DuckDB takes all that stands above a long last row for titles."""
+    return top > 0 and bool(top >= min(HEAD, len(lengths) / 2) or 2 * lengths[top - 1] > lengths[top])
+
+
+def _even_width(file: str, cells: Cells, lengths: Array, has_header: bool) -> int:
+    filled = cells.content > Content.EMPTY
+    # Separators at the end of every row make no column.
+    width = int(np.flatnonzero(filled[:, : lengths[0]].any(axis=0))[-1]) + 1
+    ragged = filled.any(axis=1) & ((lengths < width) | filled[:, width:].any(axis=1))
+    if ragged.any():
+        row = int(ragged.argmax())
+        raise ValueError(
+            f"{file}: row {row + 1 - has_header}, which begins {quoted(cells.text(row, 0))}, has "
+            f"{counted(lengths[row], 'cell')}, but the "
+            f"{'header' if has_header else 'first row'} has {width}. "
+            "Mend or delete the row, or pass --separator if the columns were split wrongly."
+        )
+    return width
 
 
 def _check_split(file: str, first: list[str], length: int, wanted: set[str], header: bool | None) -> None:
@@ -94,27 +100,29 @@ def _check_split(file: str, first: list[str], length: int, wanted: set[str], hea
         )
 
 
-def _is_header(file: str, first: list[str], cells: Cells, wanted: set[str]) -> bool:
-    top, below = cells[0], cells[1:1000]
-    is_word = top.content >= Content.NUMERAL
-    # A name does not turn up again in its own column, as a category does.
-    recurs = is_word & (below.entry == top.entry).any(axis=0)
-    numbers = (below.content == Content.NUMBER).sum(axis=0)
-    over_numbers = numbers > (below.content > Content.NUMBER).sum(axis=0)
+def _check_header(file: str, first: list[str], cells: Cells, has_header: bool, is_named: bool) -> None:
+    """DuckDB takes any first row of text for names, and any row of numbers for data."""
+    top, below = cells[0], cells[1:]
+    is_word = top.content > Content.NUMBER
+    numbers, words = below.content == Content.NUMBER, below.content > Content.NUMBER
+    over_numbers = numbers.sum(axis=0) > words.sum(axis=0)
     names_numbers = (is_word & over_numbers).any()
-    is_wanted = np.array([folded(cell) in wanted for cell in first])
-    if (is_wanted & is_word & (over_numbers | ~recurs)).any() or (names_numbers and not recurs.any()):
-        return True
-    if not names_numbers:
-        values = top.point[top.content == Content.NUMBER]
-        # Such as 0, 1, 2 from pandas, or years.
-        counts_up = len(values) > 2 and (np.diff(values) == 1).all()
-        if recurs.any() or (len(values) > 0 and not counts_up and not is_word.any()):
-            return False
-    raise ValueError(
-        f"{file}: it is unclear whether the first row ({listed(first, 4)}) holds names or data. "
-        "Pass --header or --no-header."
-    )
+    # A name does not turn up again in its own column, as a category does.
+    recurs = (is_word & ~over_numbers & (below.entry == top.entry).any(axis=0)).any()
+    # Such as 0, 1, 2 from pandas, or years.
+    values = top.point[top.content == Content.NUMBER]
+    counts_up = len(values) > 2 and (np.diff(values) == 1).all()
+    if has_header and not is_named and 2 * first[1:].count("") >= len(first) > 1:
+        raise ValueError(
+            f"{file}: the first row ({listed(first, 4)}) names few of the columns. If it is a title, delete "
+            "it, or give the target as the header spells it. Otherwise pass --header or --no-header."
+        )
+    signs_of_names = sum([is_named, names_numbers, not recurs])
+    if signs_of_names < 2 if has_header else names_numbers or counts_up:
+        raise ValueError(
+            f"{file}: it is unclear whether the first row ({listed(first, 4)}) holds names or data. "
+            "Pass --header or --no-header."
+        )
 
 
 def _refuse_total(file: str, body: Cells) -> None:

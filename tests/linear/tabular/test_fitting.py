@@ -203,15 +203,15 @@ def test_a_wide_table_finds_its_few_true_columns(fitted):
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "separator", "measure", "least"),
+    ("name", "target", "reading", "measure", "least"),
     [
         ("winequality-red.csv", " Quality", None, "r2", 0.25),
         ("imports-85.data", "26", None, "r2", 0.75),
-        ("german.data", "21", "space", "auc", 0.7),
+        ("german.data", "21", Reading(separator="space"), "auc", 0.7),
         ("heart_scale", None, None, "auc", 0.85),
-        ("SMSSpamCollection", "1", None, "accuracy", 0.97),
+        ("SMSSpamCollection", "1", Reading(header=False), "accuracy", 0.97),
     ],
 )
-def test_public_tables_are_predicted_well(data_dir, name, target, separator, measure, least):
-    dataset = load_dataset(data_dir / "tables" / name, target, reading=Reading(separator=separator))
+def test_public_tables_are_predicted_well(data_dir, name, target, reading, measure, least):
+    dataset = load_dataset(data_dir / "tables" / name, target, reading=reading)
     assert fit_dataset(dataset).scores[measure] > least
