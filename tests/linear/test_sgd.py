@@ -32,6 +32,7 @@ def ridge_objective(model, X, y):
 
 
 def excess(model, X, y):
+    assert model.n_newton_steps_ == 0, "the rule must get there by itself"
     return ridge_objective(model, X, y) / ridge_objective(Ridge(1e-4 * len(y)).fit(X, y), X, y) - 1
 
 
@@ -138,7 +139,7 @@ def test_the_default_classifier_is_the_support_vector_machine(make_table):
     y = np.where(y > 3, 1, -1)
     fits = SGDClassifier(alpha=0.01, random_state=0).fit(X, y), SVC(kernel="linear", C=0.1).fit(X, y)
     ours, best = (hinge_objective(X, y, 0.01, model.coef_[0], model.intercept_[0]) for model in fits)
-    assert ours < 1.005 * best
+    assert ours < 1.005 * best and fits[0].n_newton_steps_ == 0
 
 
 @pytest.mark.parametrize("table", ["german", "sms"])
@@ -147,7 +148,7 @@ def test_log_loss_reaches_logistic_regression_on_raw_tables(table, data_dir):
     exact = LogisticRegression(C=1e4 / len(y)).fit(X, y)
     fits = SGDClassifier("log_loss", random_state=0).fit(X, y), exact
     ours, best = (logistic_measures(X, y, exact.C, model.coef_[0], model.intercept_[0])[0] for model in fits)
-    assert ours < 1.005 * best
+    assert ours < 1.005 * best and fits[0].n_newton_steps_ == 0
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -155,7 +156,7 @@ def test_l1_gives_the_lassos_objective_and_exact_zeros(form, make_table):
     X, y = make_table(2000, 30)
     fits = SGDRegressor(penalty="l1", alpha=0.1, random_state=0).fit(form(X), y), Lasso(0.1).fit(X, y)
     ours, best = (lasso_measures(X, y, np.array([0.1]), m.coef_[:, None], m.intercept_)[0] for m in fits)
-    assert ours < 1.002 * best
+    assert ours < 1.002 * best and fits[0].n_newton_steps_ == 0
     assert np.count_nonzero(fits[0].coef_) <= np.count_nonzero(fits[1].coef_) + 2 < 15
 
 
@@ -256,22 +257,3 @@ def test_every_order_of_rows_is_equally_likely():
         counts[tuple(order)] = counts.get(tuple(order), 0) + 1
     assert len(counts) == 24
     assert min(counts.values()) > 420 and max(counts.values()) < 580
-
-
-@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
-@pytest.mark.parametrize(
-    ("flaw", "loss"),
-    [("far", "hinge"), ("far", "log_loss"), ("twins", "hinge"), ("twins", "squared_error")],
-)
-def test_a_stall_far_from_the_minimum_is_said(flaw, loss, form):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(2000, 4))
-    signal = X @ [2, 1, 0, -1] + rng.normal(size=2000)
-    model = SGDClassifier(loss=loss, random_state=0)
-    assert model.fit(form(X), signal > 0).score(X, signal > 0) > 0.85
-    if flaw == "far":
-        X[signal.argmax(), 0] = 1e7
-    else:
-        X[:, [0, 2]] += 1e4 * X[:, [2]]
-    with pytest.warns(ConvergenceWarning, match="stalled"):
-        model.fit(form(X), signal > 0)

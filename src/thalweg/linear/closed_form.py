@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.linalg import LinAlgWarning
 from sklearn.base import MultiOutputMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from thalweg.linear.arrays import Array
 from thalweg.linear.base import Regressor
@@ -36,6 +37,13 @@ class _LeastSquares(MultiOutputMixin, Regressor):  # type: ignore[misc]
         if self.positive:
             return _solve_positive(design, y, l2, self.tol, max_iter or _SWEEPS)
         solution = solve_least_squares(design, y, l2, float(np.finfo(dtype).eps), self.tol, max_iter)
+        if solution.is_short:
+            warnings.warn(
+                f"Least squares on this sparse X did not converge in {solution.iterations} iterations. "
+                "Use Ridge with a larger alpha or max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         if l2 == 0 and solution.rank is not None and solution.rank < design.features:
             warnings.warn(
                 f"The {design.features} columns of X have rank {solution.rank}: some are constant or are "

@@ -1,13 +1,11 @@
 """Least squares with an optional L2 penalty, by the quickest factorisation that is accurate on the data."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack, orth, qr, solve_triangular, svd, svdvals
 from scipy.sparse.linalg import LinearOperator, lsqr
-from sklearn.exceptions import ConvergenceWarning
 
 from thalweg.linear.arrays import EPSILON, Array
 from thalweg.linear.design import DenseDesign, Design
@@ -27,6 +25,8 @@ class Solution(NamedTuple):
     rank: int | None = None
     singular: Array | None = None
     iterations: int = 1
+    is_short: bool = False
+    """Whether the iterations ran out."""
 
 
 def solve_least_squares(
@@ -175,13 +175,9 @@ def _by_lsqr(design: Design, y: Array, l2: float, tol: float, max_iter: int | No
         # Two huge columns can cancel, and leave a direction in which the penalty is all the curvature.
         accuracy = min(accuracy, 0.1 * tol * ridge * np.partition(scale, 1)[1])
     runs = [lsqr(operator, each, atol=accuracy, btol=accuracy, conlim=0, iter_lim=limit) for each in targets]
-    if any(run[1] == 7 for run in runs):
-        warnings.warn(
-            f"Least squares on this sparse X did not converge in {limit} iterations. "
-            "Use Ridge with a larger alpha or max_iter.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
     return Solution(
-        np.array([run[0] * scale for run in runs]), np.empty(0), iterations=max(run[2] for run in runs)
+        np.array([run[0] * scale for run in runs]),
+        np.empty(0),
+        iterations=max(run[2] for run in runs),
+        is_short=any(run[1] == 7 for run in runs),
     )

@@ -106,14 +106,14 @@ class Stochastic(SparseCoefficients, LinearModel):
         elif (coef := self._warm_coef(len(outputs))) is not None and intercept is None:
             intercept = self.intercept_
         self._restart(trainer, memory, len(outputs), coef, intercept)
-        counts, weights = [], []
+        outcomes, weights = [], []
         for state, (y, factors) in zip(memory.states, outputs, strict=True):
-            count, trouble = trainer.converge(state, y, factors, memory.seed)
-            if trouble:
+            outcomes.append(trainer.converge(state, y, factors, memory.seed))
+            if trouble := outcomes[-1].trouble:
                 warnings.warn(f"SGD did not converge: {trouble}", ConvergenceWarning, stacklevel=3)
-            counts.append(count)
             weights.append(trainer.prune(trainer.rule.report(state), y, factors))
-        self.n_iter_ = max(counts)
+        self.n_iter_ = max(outcome.epochs for outcome in outcomes)
+        self.n_newton_steps_ = max(outcome.newton_steps for outcome in outcomes)
         memory.steps = self.n_iter_ * trainer.steps_per_epoch
         return self._report(trainer, memory, weights)
 
@@ -134,7 +134,7 @@ class Stochastic(SparseCoefficients, LinearModel):
             memory.states = deepcopy(memory.states)  # A call that diverges leaves the model as it was.
         for state, (y, factors) in zip(memory.states, outputs, strict=True):
             trainer.continue_stream(state, y, factors, memory.seed, memory.steps)
-        self.n_iter_ = 1
+        self.n_iter_, self.n_newton_steps_ = 1, 0
         memory.steps += trainer.steps_per_epoch
         return self._report(trainer, memory, map(trainer.rule.report, memory.states))
 

@@ -38,6 +38,11 @@ LOSSES = {
 }
 
 
+def is_one_sided(code: int) -> bool:
+    """Whether a row loses nothing by being predicted beyond its label."""
+    return code >= _HINGE
+
+
 @inlined
 def evaluate(code: int, prediction: float, y: float, epsilon: float) -> tuple[float, float]:
     """The loss and its derivative."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from thalweg.linear.arrays import Array, aligned_zeros
 from thalweg.linear.design import Design
 from thalweg.linear.penalty import Penalty
 from thalweg.linear.stochastic.epochs import Settings
-from thalweg.linear.stochastic.losses import LOSSES, row_slopes, total_loss
+from thalweg.linear.stochastic.losses import LOSSES
+from thalweg.linear.stochastic.newton import leave_stall
+from thalweg.linear.stochastic.objective import Objective, Point
 from thalweg.linear.stochastic.order import shuffle, visits
 from thalweg.linear.stochastic.printed import RuleState, print_rule
 from thalweg.linear.stochastic.rates import Progress, Rates
 from thalweg.linear.stochastic.scaling import Moments, ScaledColumns, Variables
-from thalweg.linear.stochastic.shortfall import MOST_COLUMNS, promising_step
 
 if TYPE_CHECKING:
     from thalweg.linear.stochastic.estimator import Stochastic
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 # In units in which a constant model's objective is about 1.
 _DIVERGED = 1e6
 _USELESS = 0.5
-# The share of the objective that must be left to gain before a fit is called stalled.
-_SHORT = 0.05
+# A stall is reported if this share of the objective, and this much in those units, is left to gain.
+_SHORT, _NOTABLE = 0.05, 0.01
+_MOST_NEWTON_STEPS = 50
 
 
 @dataclass
@@ -42,6 +44,12 @@ class Memory:
     reported: tuple[Array, Array] | None = None
 
 
+class Outcome(NamedTuple):
+    epochs: int
+    newton_steps: int
+    trouble: str | None
+
+
 class Trainer:
     """`target` is None if `y` holds class codes, which are not rescaled."""
 
@@ -57,7 +65,7 @@ class Trainer:
         self._constant = centre
         slope = loss.slope(spread, model.epsilon)
         # A constant model's objective, roughly.
-        self._unit, self._spread = spread * slope, spread
+        self._unit = spread * slope
         if not model.rescale:
             centre, spread, slope, loss = (
                 0.0,
@@ -111,9 +119,10 @@ class Trainer:
         rates = self._rates.for_epoch(taken, self.steps_per_epoch, is_stream=True, is_last=False)
         self._epoch(state, y, factors, rates, seed + taken)
 
-    def converge(self, state: RuleState, y: Array, factors: Array, seed: int) -> tuple[int, str | None]:
-        """Epochs until they stop helping. Gives their number, and what is wrong if anything is."""
+    def converge(self, state: RuleState, y: Array, factors: Array, seed: int) -> Outcome:
+        """Epochs until they stop helping."""
         model, steps = self._model, self.steps_per_epoch
+        whole = self._objective(y, factors)
         progress = Progress(model.learning_rate, model.tol, model.n_iter_no_change, steps)
         trouble = (
             None
@@ -126,17 +135,18 @@ class Trainer:
             objective = self._epoch(state, y, factors, rates, seed + epoch)
             if not model.shuffle:
                 # On sorted rows the weights chase the latest ones, which flatters the running objective.
-                objective = self._objective(self.rule.report(state), y, factors)
+                objective = self._point(whole, self.rule.report(state)).value
             if progress.is_done(objective):
                 trouble = None
                 break
         if steps > 1 and model.tol is not None and not self.rule.has_rate:
             trouble = "this rule's steps do not follow a rate, so noise never dies down. Use batch_size=None."
-        if objective > _USELESS and self._is_useless(self.rule.report(state), y, factors, objective):
+        if objective > _USELESS and self._is_useless(whole, self.rule.report(state), objective):
             trouble = 'it ended worse than a constant model. Lower eta0, or leave it at "auto".'
-        if trouble is None and model.tol is not None:
-            trouble = self._stalled(self.rule.report(state), y, factors)
-        return epoch + 1, trouble
+        # The perceptron's objective is least with no coefficients at all, which is not the fit it is after.
+        if trouble is None and model.tol is not None and model.loss != "perceptron":
+            return Outcome(epoch + 1, *self._leave_stall(whole, state))
+        return Outcome(epoch + 1, 0, trouble)
 
     def _epoch(self, state: RuleState, y: Array, factors: Array, rates: Array, seed: int) -> float:
         if self._model.shuffle:
@@ -166,46 +176,36 @@ class Trainer:
         """
         if self._penalty.l1 == 0:
             return weights
-        sizes = np.append(np.abs(weights[:-1]), np.inf)
+        objective, sizes = self._objective(y, factors), np.append(np.abs(weights[:-1]), np.inf)
         thresholds = [*(sizes[:-1].max() * 0.5 ** np.arange(14)), 0.0]
         candidates = (weights * (sizes > threshold) for threshold in thresholds)
-        return np.asarray(min(candidates, key=lambda candidate: self._objective(candidate, y, factors)))
+        return np.asarray(min(candidates, key=lambda candidate: self._point(objective, candidate).value))
 
-    def _is_useless(self, weights: Array, y: Array, factors: Array, running: float) -> bool:
-        constant = self._mean_loss(np.full(len(y), self._constant), y, factors)
-        limit = max(1.25 * constant, _USELESS)
-        return running > limit and self._objective(weights, y, factors) > limit
+    def _is_useless(self, objective: Objective, weights: Array, running: float) -> bool:
+        constant = objective.at(np.zeros(self._design.features), self._constant)
+        limit = max(1.25 * constant.value, _USELESS)
+        return running > limit and self._point(objective, weights).value > limit
 
-    def _stalled(self, weights: Array, y: Array, factors: Array) -> str | None:
-        """Words, if one step in a well-chosen direction gains much that the epochs did not."""
-        design, settings = self._design, self._settings
-        if design.features > MOST_COLUMNS:
-            return None
-        coef, predictions = self._predict(weights)
-        slopes = row_slopes(settings.loss, predictions, y, factors, settings.epsilon)
-        step = promising_step(design, slopes, coef, self._penalty, self._spread)
-        change = design.times(step[None, :-1])[0] + step[-1]
-        here, *along = (
-            self._value(coef + length * step[:-1], predictions + length * change, y, factors)
-            for length in (0.0, *4.0 ** np.arange(-3, 2))
+    def _leave_stall(self, objective: Objective, state: RuleState) -> tuple[int, str | None]:
+        """If SGD has stalled, go on by Newton's steps. Gives their number, and what is still wrong."""
+        model = self._model
+        # Whoever sets the rates wants to see where they lead.
+        may_move = model.rescale and model.eta0 == model.learning_rate == "auto"
+        start = self._point(objective, self.rule.report(state))
+        before, after, count = leave_stall(objective, start, model.tol or 0.0, _MOST_NEWTON_STEPS * may_move)
+        if count:
+            vars(state).update(vars(self.start(self.variables.from_model(after.coef, after.intercept))))
+        if before.value - after.value <= max(_SHORT * before.value, _NOTABLE):
+            return count, None
+        advice = (
+            "Look for far-out values." if may_move else "Try the default eta0, learning_rate and rescale."
         )
-        if not here - min(along) > max(_SHORT * here, 0.01):
-            return None
-        return (
-            f"it stalled where the objective can still fall by {1 - min(along) / here:.0%} or more. Look for "
-            "far-out values and nearly equal columns, or use Ridge or LogisticRegression."
-        )
+        share = 1 - after.value / before.value
+        return count, f"it stalled where the objective can still fall by {share:.0%} or more. {advice}"
 
-    def _objective(self, weights: Array, y: Array, factors: Array) -> float:
-        return self._value(*self._predict(weights), y, factors)
+    def _objective(self, y: Array, factors: Array) -> Objective:
+        loss, epsilon = self._settings.loss, self._settings.epsilon
+        return Objective(self._design, y, factors, loss, epsilon, self._penalty, self._unit)
 
-    def _predict(self, weights: Array) -> tuple[Array, Array]:
-        coef, intercept = self.variables.to_model(weights)
-        return coef, self._design.times(coef[None])[0] + (intercept + coef @ self._design.offset)
-
-    def _value(self, coef: Array, predictions: Array, y: Array, factors: Array) -> float:
-        return self._mean_loss(predictions, y, factors) + self._penalty.value(coef) / self._unit
-
-    def _mean_loss(self, predictions: Array, y: Array, factors: Array) -> float:
-        total = total_loss(self._settings.loss, predictions, y, factors, self._settings.epsilon)
-        return total / len(y) / self._unit
+    def _point(self, objective: Objective, weights: Array) -> Point:
+        return objective.at(*self.variables.to_model(weights))
