@@ -241,3 +241,32 @@ def test_two_timestamps_among_many_columns_are_told_apart_without_an_intercept()
     theirs = linear_model.LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-9)
     theirs.fit(sparse.csr_array(tame), y)
     assert_allclose(model.predict_proba(X), theirs.predict_proba(tame), atol=1e-3)
+
+
+def twin_timestamps(classes, apart):
+    """Two raw timestamps whose difference holds signal, and the table with that difference as a column."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 4))
+    y = with_classes(X @ [2, 1, 0.5, -1] + rng.logistic(size=1000), classes)
+    X[:, 0] = 1.7e9 + 1e5 * X[:, 0]
+    X[:, 1] = X[:, 0] + apart * X[:, 1]
+    return X, np.column_stack([X[:, 0] / 1e9, (X[:, 1] - X[:, 0]) / apart, X[:, 2:]]), y
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("apart", [600, 30, 1])
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0), (2, 0.5), (2, 1), (3, 0)])
+def test_twin_timestamps_with_no_intercept_reach_the_minimum(classes, l1_ratio, apart, form):
+    X, parted, y = twin_timestamps(classes, apart)
+    ours = LogisticRegression(C=1e4, l1_ratio=l1_ratio, fit_intercept=False).fit(form(X), y)
+    exact = linear_model.LogisticRegression(
+        C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-10
+    )
+    assert_allclose(ours.predict_proba(X), exact.fit(parted, y).predict_proba(parted), atol=1e-4)
+
+
+@pytest.mark.parametrize("apart", [600, 30, 1])
+def test_twin_timestamps_under_l1_with_several_classes_are_said(apart):
+    X, _, y = twin_timestamps(3, apart)
+    with pytest.warns(ConvergenceWarning, match="large columns nearly cancel"):
+        LogisticRegression(l1_ratio=1, fit_intercept=False).fit(X, y)

@@ -26,8 +26,12 @@ from thalweg.linear.penalty import Penalty
 _SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 # Beyond this C, a penalty is usually meant as none.
 _NOMINAL_C = 1e5
+# Beyond this cancellation, the Hessian of several classes hides some of what is left to gain.
+_BLINDING = 5e4
 
 _TROUBLE = {
+    "cancelling": "Logistic regression may not have converged, because large columns nearly cancel, as two raw "
+    "timestamps do. Replace one of them by their difference, or use l1_ratio=0.",
     "separable": "The classes are separable: the model can fit every row perfectly, so the size of the "
     "coefficients is set by the lack of a penalty and not by the data. Lower C to get meaningful ones.",
     "flat": "The classes are partly separable: some rows can be fitted perfectly, so some coefficients "
@@ -91,6 +95,9 @@ class LogisticRegression(SparseCoefficients, Classifier):
         count, outcome = self._solve(problem, parameters)
         if C >= _NOMINAL_C and outcome != "max_iter" and loss.margins(problem.scores(parameters)).min() > 0:
             outcome = "separable"
+        is_joint = loss.outputs > 1 and l1_ratio > 0 and outcome in ("converged", "max_iter")
+        if is_joint and problem.cancellation(parameters, problem.scores(parameters)) > _BLINDING:
+            outcome = "cancelling"
         if outcome != "converged":
             warnings.warn(_TROUBLE[outcome].format(max_iter=self.max_iter), ConvergenceWarning, stacklevel=2)
 

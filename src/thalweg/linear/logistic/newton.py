@@ -9,7 +9,7 @@ from thalweg.linear.arrays import Array
 from thalweg.linear.logistic.loss import Evaluation
 from thalweg.linear.logistic.problem import Problem
 
-Outcome: TypeAlias = Literal["converged", "separable", "flat", "stuck", "max_iter"]
+Outcome: TypeAlias = Literal["converged", "separable", "flat", "stuck", "max_iter", "cancelling"]
 Step: TypeAlias = Callable[[Array, Evaluation, float], tuple[Array, float]]
 
 # A change in the objective of this relative size is rounding.

@@ -10,6 +10,8 @@ from thalweg.linear.design import Design, make_design
 from thalweg.linear.logistic.loss import Evaluation, Loss
 from thalweg.linear.penalty import Penalty
 
+SLIGHT_CANCELLATION = 1e3
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -33,6 +35,18 @@ class Problem:
 
     def value(self, parameters: Array, at: Evaluation) -> float:
         return at.value + self.penalty.value(parameters[:, :-1])
+
+    def cancellation(self, parameters: Array, scores: Array) -> float:
+        """How many times the scores the largest term is, in a typical row. A Hessian loses its square."""
+        design, coef = self.design, parameters[:, :-1]
+        if len(coef) > 1:
+            coef, scores = coef - coef.mean(axis=0), scores - scores.mean(axis=0)
+        sizes = np.abs(coef).max(axis=0) * design.sizes()
+        if sizes.max() < SLIGHT_CANCELLATION:
+            return 1.0
+        terms = design.times(np.abs(coef).max(axis=0, keepdims=True) * (sizes == sizes.max()))
+        terms -= np.median(terms) * design.centred
+        return float(np.median(np.abs(terms)) / max(np.median(np.abs(scores)), 1.0))
 
     def gradient(self, parameters: Array, by_score: Array) -> Array:
         """The gradient of the loss and the L2 penalty, from that of the loss by each score."""

@@ -7,7 +7,8 @@ import numpy as np
 from thalweg.linear.arrays import Array
 from thalweg.linear.logistic.loss import Evaluation
 from thalweg.linear.logistic.newton import FLAT
-from thalweg.linear.logistic.problem import Problem
+from thalweg.linear.logistic.problem import SLIGHT_CANCELLATION, Problem
+from thalweg.linear.logistic.sparse_step import SparseStep
 from thalweg.linear.logistic.whitening import Whitening
 from thalweg.solvers.krylov import newton_step
 
@@ -25,6 +26,8 @@ class SmoothStep:
         self._whitening: Whitening | None = None
         self._is_near, self._guesses_left = False, _PATIENCE
         self._checked_at: Array | None = None
+        self._steps = 0
+        self._by_columns: SparseStep | None = None
         # Two columns that dwarf the penalty can cancel, and the gradient hardly shows what is left of them.
         l2 = problem.penalty.l2
         self._may_cancel = l2 > 0 and np.count_nonzero(problem.design.variance > _HUGE * l2) > 1
@@ -32,6 +35,12 @@ class SmoothStep:
     def __call__(self, parameters: Array, at: Evaluation, value: float) -> tuple[Array, float]:
         """The step, and the decrease that the slope along it promises."""
         problem = self._problem
+        self._steps += 1
+        is_slow = self._by_columns is None and self._steps > 2 * _PATIENCE
+        if is_slow and problem.cancellation(parameters, at.scores) > SLIGHT_CANCELLATION:
+            self._by_columns = SparseStep(problem, self._tol)
+        if self._by_columns is not None:
+            return self._by_columns(parameters, at, value)
         gradient = problem.gradient(parameters, at.gradient)
         whitening, self._guesses_left = self._whitening, self._guesses_left - 1
         if whitening is None or not self._still_serves(whitening, at):

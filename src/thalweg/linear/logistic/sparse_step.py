@@ -11,7 +11,7 @@ from thalweg.linear.lasso.gram_descent import GramDescent
 from thalweg.linear.lasso.path import solve_path
 from thalweg.linear.lasso.working_set import WorkingSet
 from thalweg.linear.logistic.loss import Evaluation
-from thalweg.linear.logistic.problem import Problem, loss_hessian
+from thalweg.linear.logistic.problem import SLIGHT_CANCELLATION, Problem, loss_hessian
 from thalweg.linear.logistic.whitening import Whitening
 from thalweg.solvers.krylov import newton_step
 
@@ -50,7 +50,10 @@ class SparseStep:
         features = self._choose_features(parameters, gradient)
         held = np.append(features, -1)
         step = np.zeros(parameters.shape)
-        if len(parameters) * len(features) <= _LARGEST_HESSIAN:
+        # Under L1, classes that are taken in turn drift along the cancelling columns instead of settling.
+        may_turn = len(parameters) == 1 or l1 == 0
+        in_turn = may_turn and problem.cancellation(parameters, at.scores) > SLIGHT_CANCELLATION
+        if len(parameters) * len(features) <= _LARGEST_HESSIAN and not in_turn:
             step[:, held] = self._all_classes_at_once(features, parameters[:, held], at, gradient[:, held])
         else:
             step[:, held] = self._class_by_class(features, parameters[:, held], at)
@@ -96,7 +99,7 @@ class SparseStep:
         return np.column_stack([(coef - start).reshape(len(parameters), -1), intercepts])
 
     def _class_by_class(self, features: Array, parameters: Array, at: Evaluation) -> Array:
-        """Each class in turn is a weighted Lasso, which needs no Hessian in memory."""
+        """Each class in turn is a weighted Lasso, which needs no Hessian and copes with cancelling columns."""
         design = self._problem.design.take(features)
         coef, step = parameters[:, :-1], np.zeros(parameters.shape)
         change = np.zeros(at.scores.shape)

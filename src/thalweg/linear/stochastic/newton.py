@@ -52,8 +52,8 @@ def _newton_steps(objective: Objective, point: Point) -> Iterator[Point]:
     while True:
         slopes, curvature = _derivatives(objective, point)
         steps = (
-            _exact_step(objective, point, largest, columns, *model)
-            for model in _models(objective, largest, slopes, curvature)
+            _exact_step(objective, point, largest, columns, weighted, -slopes / curvature)
+            for weighted in _weightings(objective, point, largest, curvature)
         )
         point = min((_search(objective, point, *step) for step in steps), key=attrgetter("value"))
         if spared:
@@ -71,24 +71,27 @@ def _derivatives(objective: Objective, point: Point) -> tuple[Array, Array]:
     return slopes, np.maximum(curvature, 0.1 * np.abs(slopes) / (distances + reach)) + 1e-300
 
 
-def _models(
-    objective: Objective, design: Design, slopes: Array, curvature: Array
-) -> Iterator[tuple[Design, Array]]:
-    """The table under each row's curvature, and how far each row would like its prediction to move."""
+def _weightings(objective: Objective, point: Point, design: Design, curvature: Array) -> Iterator[Design]:
+    """The table under each row's curvature and, if far-out rows hold a column back, without them."""
     weighted = make_design(design.X, curvature, design.centred)
-    yield weighted, -slopes / curvature
-    if is_one_sided(objective.loss):
-        # A far-out row that is all but fitted loses nothing by moving further out.
-        is_unfitted = np.abs(slopes) > 0.1 * np.abs(slopes).mean()
-        rest = make_design(design.X, curvature * is_unfitted + 1e-300, design.centred)
-        if (weighted.variance > _DOMINANT * rest.variance)[rest.variance > 0].any():
-            yield rest, -slopes / curvature
+    yield weighted
+    if not is_one_sided(objective.loss):
+        return
+    # A row on the right side loses nothing by moving further out.
+    is_wrong = objective.y * point.predictions < 0
+    wrong = make_design(design.X, objective.factors * is_wrong + 1e-300, design.centred)
+    is_held = (weighted.variance > _DOMINANT * wrong.variance) & (wrong.variance > 1e-200)
+    if is_held.any():
+        # Unequal shares keep a row that is far out in several columns from cancelling.
+        shares = is_held * (2 + np.sin(np.arange(design.features))) / np.sqrt(wrong.variance + 1e-200)
+        is_near = np.abs(wrong.times(shares[None])[0]) < _DOMINANT
+        yield make_design(design.X, curvature * (is_near | is_wrong) + 1e-300, design.centred)
 
 
 def _exact_step(
     objective: Objective, point: Point, part: Design, columns: Array, weighted: Design, moves: Array
 ) -> tuple[Array, float]:
-    """To the minimum of the quadratic model over these columns, which is a weighted regression."""
+    """To the minimum of the quadratic model over these columns, a weighted regression on `moves`."""
     start = point.coef[columns]
     wanted = weighted.times(start[None])[0] + moves
     target, mean = weighted.centre_targets(wanted)
