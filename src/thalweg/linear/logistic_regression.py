@@ -30,8 +30,8 @@ _NOMINAL_C = 1e5
 _BLINDING = 5e4
 
 _TROUBLE = {
-    "cancelling": "Logistic regression may not have converged, because large columns nearly cancel, as two raw "
-    "timestamps do. Replace one of them by their difference, or use l1_ratio=0.",
+    "cancelling": "Logistic regression may not have converged, because large columns nearly cancel, as two "
+    "raw timestamps do. Replace one of them by their difference, or use l1_ratio=0.",
     "separable": "The classes are separable: the model can fit every row perfectly, so the size of the "
     "coefficients is set by the lack of a penalty and not by the data. Lower C to get meaningful ones.",
     "flat": "The classes are partly separable: some rows can be fitted perfectly, so some coefficients "

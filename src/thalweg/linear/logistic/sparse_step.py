@@ -99,7 +99,7 @@ class SparseStep:
         return np.column_stack([(coef - start).reshape(len(parameters), -1), intercepts])
 
     def _class_by_class(self, features: Array, parameters: Array, at: Evaluation) -> Array:
-        """Each class in turn is a weighted Lasso, which needs no Hessian and copes with cancelling columns."""
+        """Each class in turn is a weighted Lasso, which needs no Hessian and bears cancellation."""
         design = self._problem.design.take(features)
         coef, step = parameters[:, :-1], np.zeros(parameters.shape)
         change = np.zeros(at.scores.shape)
