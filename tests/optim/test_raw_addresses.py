@@ -381,3 +381,43 @@ def test_more_than_two_to_the_31_elements():
     param.grad[places] = 1
     optim.SGD([param], lr=0.5).step()
     assert param[places].tolist() == [-0.5] * 4 and param[-2] == 0
+
+
+def with_gaps(twins, steps, seed=0):
+    """Steps in each of which about half of the gradients are missing. The first one never is."""
+    choose = random.Random(seed)
+    for _ in range(steps):
+        give_gradients(*twins.sides)
+        for mine, theirs in list(zip(twins.mine, twins.theirs, strict=True))[1:]:
+            if choose.random() < 0.5:
+                mine.grad = theirs.grad = None
+        twins.mine[-1].grad = twins.theirs[-1].grad = None
+        yield
+        twins.ours.step()
+        twins.reference.step()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_gradient_that_changes_its_layout_among_missing_ones(layout):
+    twins = Twins("Adam").step(2)
+    for count, _ in enumerate(with_gaps(twins, 30)):
+        if count > 20:
+            for index in range(len(twins.mine)):
+                relay(twins.mine, twins.ours, "gradient", layout, index)
+    twins.check(rtol=1e-5, atol=1e-6)
+
+
+def test_a_gradient_that_is_freed_among_missing_ones():
+    twins = Twins("Adam").step(2)
+    with pytest.raises(RuntimeError, match="parameter 0 of group 0 has been freed or shrunk"):
+        for count, _ in enumerate(with_gaps(twins, 30)):
+            if count == 29:
+                twins.mine[0].grad.untyped_storage().resize_(0)
+
+
+def test_only_weights_with_a_gradient_count_as_changed():
+    twins = Twins("Adam").step(2)
+    expected = [param._version for param in twins.mine]
+    for _ in with_gaps(twins, 12):
+        assert [param._version for param in twins.mine] == expected
+        expected = [param._version + (param.grad is not None) for param in twins.mine]

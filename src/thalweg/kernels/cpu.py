@@ -73,8 +73,9 @@ class CpuLaunch:
     def set_chunks(self, chunks: Integers) -> None:
         """Choose what to sweep: [chunk, (row, start, start in the gradient, length)], in order of row."""
         self._point(Context.CHUNKS, chunks)
-        self._point(Context.PARTIALS, np.zeros((len(chunks), len(self.plan.totals))))
-        self._work = np.cumsum(chunks[:, 3] + _CHUNK_OVERHEAD)
+        if self.plan.totals:
+            self._point(Context.PARTIALS, np.zeros((len(chunks), len(self.plan.totals))))
+        self._work = (chunks[:, 3] + _CHUNK_OVERHEAD).cumsum()
         self._useful_threads = max(int(self._work[-1]) // _ELEMENTS_FOR_A_THREAD, 1)
         self._threads = 0
 
@@ -103,8 +104,8 @@ class CpuLaunch:
 
     def _share(self, count: int, team: threads.Team | None) -> None:
         """Give each thread a contiguous range of chunks, of about equal work."""
-        ends = self._work[-1] * np.arange(count + 1) // count
-        self._point(Context.SHARES, np.searchsorted(self._work, ends, side="right").astype(np.int64))
+        ends = [int(self._work[-1]) * share // count for share in range(count + 1)]
+        self._point(Context.SHARES, self._work.searchsorted(ends, side="right").astype(np.int64, copy=False))
         self._context[Context.SHARE_COUNT] = self._threads = count
         self._context[Context.THREAD_NUMBER] = team.thread_number if team and count > 1 else 0
         self._context[Context.THREAD_COUNT] = team.thread_count if team else 0

@@ -1,7 +1,7 @@
 """Collect each step's gradients, in the form that the launches were built for."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from operator import attrgetter, is_not
 from typing import Any
 
@@ -34,6 +34,8 @@ class Gradients:
             np.int64,
         )
         self._snapshot: tensors.Snapshot | None = None
+        self._gapped = tensors.GappedSnapshot(self._dense)
+        self._needed = [not member.may_rest for member in members[: self._dense]]
         self._clear_addresses: list[int] = []
 
     def collect(self, held: Sequence[Tensor]) -> tuple[list[Any], list[int]] | None:
@@ -47,18 +49,16 @@ class Gradients:
         if self._sharded:
             found = list(map(_local_gradient, found, self._params))
         dense = found[: self._dense]
-        quick = self._snapshot is not None and self._snapshot.matches(dense)
+        addresses = self._known_addresses(dense)
         gradients = found.copy()
-        for row in range(self._dense if quick else 0, len(found)):
+        for row in range(0 if addresses is None else self._dense, len(found)):
             gradients[row] = _fitted(found[row], self._members[row], held[row])
             if gradients[row] is NotImplemented:
                 return None
-        if quick:
-            addresses = list(map(tensors.address, dense))
-        else:
+        if addresses is None:
             addresses = list(map(_address_or_absent, gradients[: self._dense]))
-            if not any(map(is_not, gradients, found)) and tensors.can_vouch_for(dense):
-                self._snapshot = tensors.Snapshot(dense)
+            if not any(map(is_not, gradients, found)):
+                self._remember(dense)
 
         if addresses != self._clear_addresses:
             overlapping = self._written.touched_by(addresses, self._lengths)
@@ -69,6 +69,29 @@ class Gradients:
                     gradients[row] = gradients[row].clone()
                     addresses[row] = tensors.address(gradients[row])
         return gradients, addresses
+
+    def _known_addresses(self, dense: list[Any]) -> list[int] | None:
+        """None unless each gradient is like one that passed the full checks, or may be missing."""
+        if self._snapshot is not None and self._snapshot.matches(dense):
+            return list(map(tensors.address, dense))
+        mask, present = _present(dense)
+        if not (self._gapped.matches(present, mask) and all(compress(mask, self._needed))):
+            return None
+        return [ABSENT if gradient is None else tensors.address(gradient) for gradient in dense]
+
+    def _remember(self, dense: list[Any]) -> None:
+        mask, present = _present(dense)
+        if not tensors.can_vouch_for(present):
+            return
+        if all(mask):
+            self._snapshot = tensors.Snapshot(dense)
+        else:
+            self._gapped.add(present, mask)
+
+
+def _present(gradients: list[Any]) -> tuple[list[bool], list[Tensor]]:
+    mask = list(map(is_not, gradients, repeat(None)))
+    return mask, list(compress(gradients, mask))
 
 
 def _local_gradient(gradient: Tensor | None, param: Tensor) -> Any:

@@ -1,7 +1,7 @@
 """Gather the weights and state afresh for each step, and vouch that the launches' addresses still hold."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress, repeat
 from operator import getitem, is_not, itemgetter
 
 import torch
@@ -21,7 +21,6 @@ class Held:
     """The tensors that a step writes, as one list: weights, buffers, saved scalars, then unsaved ones."""
 
     def __init__(self, members: list[Member], state: dict[Member, FittedState]) -> None:
-        self._members = members
         self._weights = [member.param for member in members]
         self._sharded = any(map(sharding.is_sharded, self._weights))
         slots = [(member, slot) for member in members for slot in state[member].tensors]
@@ -33,8 +32,10 @@ class Held:
         self._unsaved = [state[member].tensors[slot] for member, slot in unsaved]
         self._scalar_count = len(scalars)
         weights = [(member, WEIGHTS) for member in members]
+        rows, self._owners = {member: row for row, member in enumerate(members)}, []
         for place, (member, slot) in enumerate(weights + self._saved + unsaved):
             member.places[slot] = place
+            self._owners.append(rows[member])
 
     def remember(self, groups: Sequence[Group], state: OptimizerState) -> None:
         """Take the optimizer as it is now for the one that the launches fit."""
@@ -77,10 +78,7 @@ class Held:
     def mark_written(self, held: list[Tensor], gradients: Sequence[Tensor | None], some_rest: bool) -> None:
         """Bump the version counters, or autograd would silently use weights that have changed."""
         if some_rest:
-            stepped = (
-                each for each, gradient in zip(self._members, gradients, strict=True) if gradient is not None
-            )
-            held = [held[place] for member in stepped for place in member.places.values()]
+            held = list(compress(held, map(is_not, map(gradients.__getitem__, self._owners), repeat(None))))
         else:
             held = held[: len(held) - self._scalar_count]
         torch._C._increment_version([*held, *self.local(held)] if self._sharded else held)

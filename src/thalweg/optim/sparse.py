@@ -82,11 +82,12 @@ class SparseBatch(Batch):
         indices, values = gradient._indices(), gradient._values()
         for part in (indices, values):
             tensors.require_memory(part, f"the gradient of {self._member.label}")
-        leading = gradient.shape[: len(indices)]
+        depth = indices.shape[0]
+        leading = gradient.shape[:depth]
         entries = indices.numpy()
-        flat = entries[0] if len(entries) == 1 else np.ravel_multi_index(tuple(entries), leading).reshape(-1)
+        flat = entries[0] if depth == 1 else np.ravel_multi_index(tuple(entries), leading).reshape(-1)
         rows = np.ascontiguousarray(values.numpy(force=True))
-        rows = rows.reshape(len(flat), math.prod(gradient.shape[len(indices) :])).view(rows.real.dtype)
+        rows = rows.reshape(len(flat), math.prod(gradient.shape[depth:])).view(rows.real.dtype)
         merged = np.empty_like(rows)
         slots = np.zeros(2 << len(flat).bit_length(), np.int64)
         chunks = np.empty((len(flat) + 1, 4), np.int64)

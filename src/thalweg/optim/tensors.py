@@ -1,6 +1,7 @@
 """What must be true of a tensor before a kernel may be given its address."""
 
 from collections.abc import Sequence
+from itertools import compress
 from operator import call
 from typing import Any
 from weakref import ref
@@ -83,6 +84,11 @@ def require_memory(tensor: Tensor, what: str) -> None:
         )
 
 
+def _guard(*tensors: Tensor) -> Any:
+    """torch.compile's guard compares type, dtype, device, dispatch keys, shape and strides in C++."""
+    return TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+
 class Snapshot:
     """Tells quickly that tensors are, in every way but values and addresses, like some that were checked.
 
@@ -90,8 +96,7 @@ class Snapshot:
     """
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
-        # torch.compile's guard compares type, dtype, device, dispatch keys, shape and strides in C++.
-        self._same_kind = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        self._same_kind = _guard(*tensors)
         self._storage_bytes = list(map(_bytes, map(_storage, tensors)))
         self._offsets = list(map(_offset, tensors))
 
@@ -100,6 +105,26 @@ class Snapshot:
             self._same_kind(*tensors)
             and list(map(_offset, tensors)) == self._offsets
             and list(map(_bytes, map(_storage, tensors))) == self._storage_bytes
+        )
+
+
+class GappedSnapshot:
+    """A `Snapshot` of a list that is filled in other places each time. A mask says in which."""
+
+    def __init__(self, length: int) -> None:
+        self._same_kind: list[Any] = [lambda _: False] * length
+        self._storage_bytes, self._offsets = [0] * length, [0] * length
+
+    def add(self, tensors: Sequence[Tensor], mask: Sequence[bool]) -> None:
+        for place, tensor in zip(compress(range(len(mask)), mask), tensors, strict=True):
+            self._same_kind[place] = _guard(tensor)
+            self._storage_bytes[place], self._offsets[place] = _bytes(_storage(tensor)), int(_offset(tensor))
+
+    def matches(self, tensors: Sequence[Tensor], mask: Sequence[bool]) -> bool:
+        return (
+            all(map(call, compress(self._same_kind, mask), tensors))
+            and list(map(_offset, tensors)) == list(compress(self._offsets, mask))
+            and list(map(_bytes, map(_storage, tensors))) == list(compress(self._storage_bytes, mask))
         )
 
 
@@ -126,6 +151,6 @@ class FixedSnapshot(Snapshot):
             return False
 
 
-def can_vouch_for(tensors: Sequence[Any]) -> bool:
+def can_vouch_for(tensors: Sequence[Tensor]) -> bool:
     """False for tensors that need the full checks on every step."""
-    return all(tensor is not None and is_plain(tensor) for tensor in tensors)
+    return all(map(is_plain, tensors))
