@@ -1,7 +1,8 @@
 """Optimizers for machine learning, each written once as the paper prints it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from thalweg.lazy import lazy_names
 
 __version__ = "0.1.0"
 
@@ -21,38 +22,18 @@ if TYPE_CHECKING:
     from thalweg.solvers.stationary import classify as classify
     from thalweg.solvers.stationary import stationary_points as stationary_points
 
-# Names load on first use, so that `import thalweg` loads no heavy library.
-_MODULES = {
-    "linear": "linear",
-    "methods": "solvers.methods",
-    "ops": "ops",
-    "optim": "optim",
-    "rules": "rules",
-}
 _HOMES = {
-    **dict.fromkeys(["rule", "Buffer", "Scalar", "WEIGHTS"], "rules"),
-    "check_rule": "authoring.checking",
-    "classify": "solvers.stationary",
-    "compare": "lab.comparison",
-    "find_lr": "diagnose.rate_finder",
-    "find_root": "solvers.roots",
-    "kernel_source": "authoring.showing",
-    "minimize": "solvers.minimizing",
-    "stationary_points": "solvers.stationary",
-    "watch": "diagnose.watching",
+    **{name: name for name in ["linear", "ops", "optim", "rules"]},
+    **dict.fromkeys(["rule", "Buffer", "Scalar", "WEIGHTS"], "rules:"),
+    "check_rule": "authoring.checking:",
+    "classify": "solvers.stationary:",
+    "compare": "lab.comparison:",
+    "find_lr": "diagnose.rate_finder:",
+    "find_root": "solvers.roots:",
+    "kernel_source": "authoring.showing:",
+    "methods": "solvers.methods",
+    "minimize": "solvers.minimizing:",
+    "stationary_points": "solvers.stationary:",
+    "watch": "diagnose.watching:",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        found = import_module(f"thalweg.{_MODULES[name]}")
-    elif name in _HOMES:
-        found = getattr(import_module(f"thalweg.{_HOMES[name]}"), name)
-    else:
-        raise AttributeError(f"module 'thalweg' has no attribute {name!r}")
-    globals()[name] = found
-    return found
-
-
-def __dir__() -> list[str]:
-    return ["__version__", *_HOMES, *_MODULES]
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

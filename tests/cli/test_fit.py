@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import matplotlib
@@ -123,3 +125,13 @@ def test_compare_races_on_the_model_of_fit():
 )
 def test_a_mistake_ends_in_one_message(line, message):
     assert message in run(line, code=2).stderr
+
+
+def test_predict_imports_no_library_that_only_fitting_needs():
+    run("fit sales.csv --target Sales --save model.json")
+    script = (
+        "import sys, thalweg.cli; thalweg.cli.app(standalone_mode=False); "
+        "sys.exit(bool({'sklearn', 'numba'} & set(sys.modules)))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, "predict", "model.json", "sales.csv"])
+    assert len(printed.splitlines()) == 61

@@ -282,3 +282,19 @@ def test_a_dense_fit_takes_less_memory_than_a_copy_of_the_table(model, dtype, ma
     X, y = make_table(20_000, 150)
     X = X.astype(dtype)
     assert peak_memory(model, X, y) < X.nbytes
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, lambda X: X.astype(np.float32)])
+@pytest.mark.parametrize(("value", "words"), [(np.nan, "NaN"), (np.inf, "infinity")])
+@pytest.mark.parametrize("rows", [1, 3, 300])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_predict_names_a_bad_value_even_in_a_column_without_weight(
+    classes, rows, value, words, form, make_table
+):
+    X, y = make_table(300, 5)
+    X[:, 2] = 0
+    model = linear.LogisticRegression().fit(X, np.arange(300) % 3) if classes else linear.Lasso(0.1).fit(X, y)
+    assert_array_equal(model.predict(X), model.predict(X.tolist()))
+    X[0, 2] = value
+    with pytest.raises(ValueError, match=words):
+        model.predict(form(X[:rows]))

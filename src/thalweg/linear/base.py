@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
-from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.linear.arrays import Array, Matrix
@@ -48,10 +47,27 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return start
 
     def _scores(self, X: Any) -> Array:
+        if (scores := self._plain_scores(X)) is not None:
+            return scores
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
-        scores: Array = safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
-        return scores
+        return self._product(X)
+
+    def _plain_scores(self, X: Any) -> Array | None:
+        """The scores of an array that needs no conversion. scikit-learn's checks cost more than they do."""
+        known = vars(self)
+        if not (type(X) is np.ndarray and type(known.get("coef_")) is np.ndarray and X.dtype.kind == "f"):
+            return None
+        if X.shape[1:] != (known.get("n_features_in_"),) or not len(X) or "feature_names_in_" in known:
+            return None
+        with np.errstate(all="ignore"):
+            scores = self._product(X)
+        # NaN or infinity in a row of X shows in its score.
+        return scores if np.isfinite(scores).all() else None
+
+    def _product(self, X: Matrix) -> Array:
+        scores = X @ self.coef_.T
+        return np.asarray((scores.toarray() if issparse(scores) else scores) + self.intercept_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

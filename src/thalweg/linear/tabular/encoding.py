@@ -7,17 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from thalweg.linear.arrays import Array, Matrix
 from thalweg.tables import Kind, Table, Text
 from thalweg.tables.names import folded
+from thalweg.tables.table import Array
 
 _FEW_LEVELS = 10
 _WORDS_IN_PROSE = 5
 _MOST_DENSE_INDICATORS = 50
-_WORD = r"\w\w+"
 
 
 class Numbers(NamedTuple):
@@ -49,7 +46,7 @@ class Categories(NamedTuple):
                 known = {level: loose.get(folded(level), -2) for level in text.levels}
         return np.array([known.get(level, -2) for level in text.levels])[text.codes]
 
-    def indicators(self, text: Text) -> Matrix:
+    def indicators(self, text: Text) -> Any:
         places = self.places(text)
         has_one = places >= 0
         parts = (np.ones(has_one.sum()), places[has_one], np.append(0, has_one.cumsum()))
@@ -67,8 +64,8 @@ class Words(NamedTuple):
     name: str
     levels: list[str]
 
-    def indicators(self, text: Text) -> Matrix:
-        counter = CountVectorizer(vocabulary=self.levels, binary=True, token_pattern=_WORD, dtype=np.float64)
+    def indicators(self, text: Text) -> Any:
+        counter = _word_counter(vocabulary=self.levels, binary=True, dtype=np.float64)
         return sparse.csr_array(counter.transform(text.levels[text.codes]))
 
     def terms(self) -> list[str]:
@@ -113,7 +110,7 @@ class Encoding:
         centre = self.numbers.mean * isinstance(table.numbers, np.ndarray)
         return np.append(centre, np.zeros(indicators)), np.append(self.numbers.spread, np.ones(indicators))
 
-    def matrix(self, table: Table, standardise: bool = True) -> Matrix:
+    def matrix(self, table: Table, standardise: bool = True) -> Any:
         numbers, count = table.numbers_of(self.numbers.names), len(self.numbers.names)
         is_dense = isinstance(numbers, np.ndarray)
         if is_dense:
@@ -125,6 +122,12 @@ class Encoding:
         if is_dense and self.width - count <= max(_MOST_DENSE_INDICATORS, count):
             return np.hstack([numbers, *(each.toarray() for each in blocks)])
         return sparse.hstack([sparse.csr_array(numbers), *blocks], format="csr")
+
+
+def _word_counter(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(token_pattern=r"\w\w+", **options)
 
 
 def learn_encoding(table: Table, categorical: Collection[str] = ()) -> Encoding:
@@ -155,6 +158,8 @@ def _learn_numbers(table: Table, left_out: dict[str, list[str]]) -> Numbers:
             values.max(axis=0),
         )
     else:
+        from sklearn.utils.sparsefuncs import mean_variance_axis
+
         is_empty = np.zeros(values.shape[1], bool)
         mean, variance = mean_variance_axis(values, axis=0)
         spread, low, high = (
@@ -185,7 +190,7 @@ def _learn_text(name: str, text: Text, is_declared: bool) -> Categories | Words 
         commonest = int(counts.argmax())
         return Categories(name, np.delete(levels, commonest).tolist(), levels[commonest])
     if np.mean([len(each.split()) for each in levels[:: len(levels) // 100 + 1]]) >= _WORDS_IN_PROSE:
-        counter = CountVectorizer(min_df=2, token_pattern=_WORD)
+        counter = _word_counter(min_df=2)
         try:
             return Words(name, counter.fit(text.levels[text.codes]).get_feature_names_out().tolist())
         except ValueError:

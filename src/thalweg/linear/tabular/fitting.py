@@ -13,6 +13,7 @@ from thalweg.linear.tabular.dataset import Dataset
 from thalweg.linear.tabular.encoding import Encoding, learn_encoding
 from thalweg.linear.tabular.families import FAMILIES, fit_path, penalty_grid
 from thalweg.linear.tabular.model import TableModel
+from thalweg.linear.tabular.notes import encoding_notes
 from thalweg.linear.tabular.scores import held_out_scores, mean_loss
 
 _FOLDS = 5
@@ -81,7 +82,7 @@ def fit_dataset(dataset: Dataset, *, hold_out: float = 0.2, seed: int = 0) -> Fi
     if len(held):
         outputs = model.outputs(dataset.features.take(held))
         scores = held_out_scores(outputs, dataset.y[held], y, family.classifies)
-    notes = [*dataset.notes, *report.encoding_notes(encoding, dataset.features)]
+    notes = [*dataset.notes, *encoding_notes(encoding, dataset.features)]
     notes += dict.fromkeys(str(each.message) for each in troubles)
     return Fit(dataset, model, seed, rows, held, scores, alphas, path, losses, chosen, notes)
 
@@ -91,7 +92,7 @@ def _encode_rows(dataset: Dataset, rows: Array) -> tuple[Encoding, Matrix]:
     table = dataset.features.take(rows)
     encoding = learn_encoding(table, dataset.categorical)
     if not encoding.width:
-        why = " ".join([*dataset.notes, *report.encoding_notes(encoding, table)])
+        why = " ".join([*dataset.notes, *encoding_notes(encoding, table)])
         raise ValueError(f"{dataset.file} has no column that a model could use. {why}".strip())
     return encoding, encoding.matrix(table)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.linear.arrays import Array
 from thalweg.linear.tabular.encoding import Categories, Encoding, Numbers, Words
 from thalweg.tables import Table
+from thalweg.tables.table import Array
 
 FORMAT, VERSION = "thalweg-model", 1
 _STATISTICS = ("fill", "mean", "spread", "low", "high")

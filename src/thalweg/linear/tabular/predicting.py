@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.linear.arrays import Array
 from thalweg.linear.tabular.encoding import Categories, Encoding
 from thalweg.linear.tabular.model import TableModel
-from thalweg.linear.tabular.report import filling_notes, shortened
+from thalweg.linear.tabular.notes import filling_notes, shortened
 from thalweg.linear.tabular.scores import log_probabilities
 from thalweg.tables import Reading, Source, Table, read_source
 from thalweg.tables.names import counted, listed, quoted
+from thalweg.tables.table import Array
 
 # A value is worth a word once it lies outside the fitted range by this share of that range.
 _FAR = 0.25

@@ -2,9 +2,8 @@
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.metrics import roc_auc_score
 
-from thalweg.linear.arrays import Array
+from thalweg.tables.table import Array
 
 
 def log_probabilities(outputs: Array) -> Array:
@@ -36,5 +35,7 @@ def held_out_scores(outputs: Array, y: Array, fitted_y: Array, classifies: bool)
         "log_loss": loss,
     }
     if outputs.shape[1] == 1 and y.min() < y.max():
+        from sklearn.metrics import roc_auc_score
+
         scores["auc"] = float(roc_auc_score(y, outputs[:, 0]))
     return scores

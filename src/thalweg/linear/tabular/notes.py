@@ -1,0 +1,50 @@
+"""Sentences that say what was done with a table's columns."""
+
+import numpy as np
+
+from thalweg.linear.tabular.encoding import Categories, Encoding
+from thalweg.tables import Table
+from thalweg.tables.names import counted, listed, quoted
+
+_MOST_NOTES = 10
+
+
+def shortened(notes: list[str]) -> list[str]:
+    """For notes of which there is one for each column."""
+    more = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], f"The like holds for {more:,} more columns."] if more > 1 else notes
+
+
+def filling_notes(encoding: Encoding, table: Table) -> list[str]:
+    numbers, notes = encoding.numbers, []
+    if isinstance(values := table.numbers_of(numbers.names), np.ndarray):
+        counts = np.isnan(values).sum(axis=0)
+        notes = [
+            f"{quoted(numbers.names[place])}: filled {counted(counts[place], 'missing cell')} with "
+            f"{numbers.fill[place]:g}, the median of the fitted rows."
+            for place in np.flatnonzero(counts)
+        ]
+    for each in encoding.texts:
+        text = table.texts[each.name]
+        count = int(np.count_nonzero(text.codes == 0)) if text.levels[0] == "" else 0
+        if count and isinstance(each, Categories) and "" in (each.baseline, *each.levels):
+            notes.append(
+                f"{quoted(each.name)}: took {counted(count, 'missing cell')} as a category of its own."
+            )
+        elif count:
+            taken = (
+                f"the commonest category, {quoted(each.baseline)}"
+                if isinstance(each, Categories)
+                else "no words"
+            )
+            notes.append(f"{quoted(each.name)}: took {counted(count, 'missing cell')} as {taken}.")
+    return shortened(notes)
+
+
+def encoding_notes(encoding: Encoding, table: Table) -> list[str]:
+    notes = [f"Left out, as {reason}: {listed(names)}." for reason, names in encoding.left_out.items()]
+    if names := [each.name for each in encoding.texts if isinstance(each, Categories)]:
+        notes.append(f"Encoded as categories: {listed(names, 20)}.")
+    if names := [each.name for each in encoding.texts if not isinstance(each, Categories)]:
+        notes.append(f"Encoded by the words they contain: {listed(names)}.")
+    return notes + filling_notes(encoding, table)
