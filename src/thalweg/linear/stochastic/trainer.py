@@ -182,8 +182,8 @@ class Trainer:
         return np.asarray(min(candidates, key=lambda candidate: self._point(objective, candidate).value))
 
     def _is_useless(self, objective: Objective, weights: Array, running: float) -> bool:
-        constant = objective.at(np.zeros(self._design.features), self._constant)
-        limit = max(1.25 * constant.value, _USELESS)
+        constant = objective.value(np.zeros(0), np.full(self._design.rows, self._constant))
+        limit = max(1.25 * constant, _USELESS)
         return running > limit and self._point(objective, weights).value > limit
 
     def _leave_stall(self, objective: Objective, state: RuleState) -> tuple[int, str | None]:
