@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import thalweg
 from thalweg.cli import app
 
 ODD_NAME = r"_$\cost$ [red]<b>"
@@ -135,3 +136,9 @@ def test_predict_imports_no_library_that_only_fitting_needs():
     )
     printed = subprocess.check_output([sys.executable, "-c", script, "predict", "model.json", "sales.csv"])
     assert len(printed.splitlines()) == 61
+
+
+def test_a_seed_gives_the_same_race_on_the_command_line_as_in_python():
+    printed = json.loads(run("compare sales.csv --target Sales --method sgd --seed 3 --json").stdout)
+    races = [thalweg.compare("sales.csv", target="Sales", methods=["sgd"], seed=seed) for seed in (3, 0)]
+    assert printed["problem"] == races[0].to_dict()["problem"] != races[1].to_dict()["problem"]

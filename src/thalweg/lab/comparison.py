@@ -137,14 +137,15 @@ def compare(
         rates: the rates to try first. Unless `trials` is larger, no others are tried.
         target: the value to reach; by default, nearly the best that any method finds.
             For a data file, a string here is the column to predict.
-        seeds: how many runs make one trial of a noisy problem. `seed` is the first.
+        seeds: how many runs make one trial of a noisy problem. `seed` is the first, and splits a file's rows.
         progress: whether to show a bar; by default, after two seconds. Ctrl-C returns what has finished.
 
     >>> compare("x^2 + 10y^2", (-200, 120), ["sgd(lr=0.08)"])["sgd(lr=0.08)"].steps
     36.0
     """
     column, target = (target, None) if isinstance(target, str) else (None, target)
-    posed = as_problem(problem, start, gradient, column, loss=loss, batches=batches, held_out=held_out)
+    seed = _count("seed", seed, 0, 0)
+    posed = as_problem(problem, start, gradient, column, seed, loss=loss, batches=batches, held_out=held_out)
     chosen = as_methods(posed.methods if methods is None else methods)
     if not chosen:
         raise ValueError("methods is empty. Name at least one, or leave it out for the usual ones.")
@@ -184,7 +185,7 @@ def _settings(
     if steps > _MOST_STEPS:
         raise ValueError(f"steps must be at most {_MOST_STEPS:,}, not {steps:,}.")
     trials = _count("trials", trials, len(grid) if grid else problem.trials, len(grid) if grid else 1)
-    count, seed = _count("seeds", seeds, problem.seeds), _count("seed", seed, 0, 0)
+    count = _count("seeds", seeds, problem.seeds)
     if not problem.noisy:
         return Settings(steps, trials, grid, target, (seed,), (seed,))
     drawn = tuple(range(seed, seed + 2 * count))

@@ -215,3 +215,9 @@ def test_a_wide_table_finds_its_few_true_columns(fitted):
 def test_public_tables_are_predicted_well(data_dir, name, target, reading, measure, least):
     dataset = load_dataset(data_dir / "tables" / name, target, reading=reading)
     assert fit_dataset(dataset).scores[measure] > least
+
+
+def test_categories_that_differ_only_in_letter_case_are_pointed_out(fitted, houses):
+    assert "letter case" not in " ".join(fitted(houses).notes)
+    houses.loc[:9, "town"] = "bonn"
+    assert '"town" has "Bonn", "bonn", which differ only in letter case' in " ".join(fitted(houses).notes)

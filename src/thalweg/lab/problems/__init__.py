@@ -25,6 +25,7 @@ def as_problem(
     start: Any = None,
     gradient: Callable[..., Any] | None = None,
     column: str | None = None,
+    seed: int = 0,
     **training: Any,
 ) -> Problem:
     """Read a formula, a built-in's name, a function, a data file, or a torch model with its `training`."""
@@ -32,7 +33,7 @@ def as_problem(
         from thalweg.lab.problems.tables import TableProblem
 
         _refuse("a data file", start=start, gradient=gradient, **training)
-        return TableProblem.of(given, column)
+        return TableProblem.of(given, column, seed)
     if any(value is not None for value in training.values()) or hasattr(given, "named_parameters"):
         from thalweg.lab.problems.models import ModelProblem
 

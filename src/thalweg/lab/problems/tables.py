@@ -73,10 +73,10 @@ class TableProblem(ArrayProblem):
         ]
 
     @classmethod
-    def of(cls, given: Any, target: str | None) -> "TableProblem":
-        """From a `Fit`, or from a file and the column to predict."""
+    def of(cls, given: Any, target: str | None, seed: int) -> "TableProblem":
+        """From a `Fit`, or from a file with the column to predict and the seed that splits its rows."""
         if isinstance(given, str | PathLike):
-            return cls(fit_dataset(load_dataset(given, target)))
+            return cls(fit_dataset(load_dataset(given, target), seed=seed))
         if target is not None:
             raise ValueError(f'target="{target}" names a column, so the problem must be a data file.')
         return cls(given)

@@ -1,10 +1,13 @@
 """Sentences that say what was done with a table's columns."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 import numpy as np
 
 from thalweg.linear.tabular.encoding import Categories, Encoding
 from thalweg.tables import Table
-from thalweg.tables.names import counted, listed, quoted
+from thalweg.tables.names import counted, folded, listed, quoted
 
 _MOST_NOTES = 10
 
@@ -47,4 +50,17 @@ def encoding_notes(encoding: Encoding, table: Table) -> list[str]:
         notes.append(f"Encoded as categories: {listed(names, 20)}.")
     if names := [each.name for each in encoding.texts if not isinstance(each, Categories)]:
         notes.append(f"Encoded by the words they contain: {listed(names)}.")
-    return notes + filling_notes(encoding, table)
+    return notes + shortened(list(_spelling_notes(encoding))) + filling_notes(encoding, table)
+
+
+def _spelling_notes(encoding: Encoding) -> Iterator[str]:
+    """Ulm and ulm are one town, but Aa and AA are two genotypes, and only the user knows which it is."""
+    for each in encoding.texts:
+        if isinstance(each, Categories):
+            levels = sorted([each.baseline, *each.levels])
+            counts = Counter(map(folded, levels))
+            if alike := [level for level in levels if counts[folded(level)] > 1]:
+                yield (
+                    f"{quoted(each.name)} has {listed(alike, 4)}, which differ only in letter case. They are "
+                    "kept apart, so spell them alike if they mean the same."
+                )
