@@ -38,22 +38,32 @@ def newton_step(product: Product, gradient: Array, accuracy: float, limit: int) 
 
 
 class Lanczos:
-    """The lowest curvature within reach of `limit` products from `start`."""
+    """The lowest curvature within reach of products from `start`.
 
-    def __init__(self, product: Product, start: Array, limit: int) -> None:
+    They come `batch` at a time, up to `limit`, for as long as more might show a negative one.
+    """
+
+    def __init__(self, product: Product, start: Array, batch: int, limit: int) -> None:
         self._product, self._start = product, start
-        entries = np.array([entry[1:] for entry in islice(self._recur(), limit)]).reshape(-1, 2)
-        self.steps = len(entries)
         self.lowest = self.highest = 0.0
-        # LAPACK wants an entry beside the diagonal even in a matrix of one row.
-        self._bands = entries[:, 0], entries[: max(self.steps - 1, 1), 1]
-        if self.steps:
-            self.lowest, self.highest = dstev(*self._bands, compute_v=False)[0][[0, -1]].tolist()
+        self.is_settled = False
+        self.steps, recurrence, entries = 0, self._recur(), np.empty((0, 2))
+        while more := [entry[1:] for entry in islice(recurrence, min(batch, limit - self.steps))]:
+            entries = np.vstack([entries, more])
+            self.steps = len(entries)
+            # LAPACK wants an entry beside the diagonal even in a matrix of one row.
+            values, vectors, _ = dstev(entries[:, 0], entries[: max(self.steps - 1, 1), 1])
+            self.lowest, self.highest, self._weights = float(values[0]), float(values[-1]), vectors[:, 0]
+            # The Hessian has an eigenvalue within this distance of the lowest value.
+            error = entries[-1, 1] * abs(self._weights[-1])
+            self.is_settled = bool(error < self.lowest)
+            if self.is_settled or not self.lowest > 1e-6 * self.highest:
+                break
 
     def direction(self) -> Array:
         """The unit vector that has that curvature. It repeats the products, as the basis is not stored."""
         direction = np.zeros(len(self._start))
-        weights = dstev(*self._bands)[1][:, 0] if self.steps else ()
+        weights = self._weights if self.steps else ()
         for weight, (vector, _, _) in zip(weights, self._recur(), strict=False):
             direction += weight * vector
         return direction if direction.any() else self._start / np.linalg.norm(self._start)

@@ -189,7 +189,9 @@ class KrylovProbe:
         stray = (1e-6 if objective.gradient_is_given else 1e-3) * objective.least_scale
         unmoved = (np.abs(point.x - objective.start) <= stray) & (start != 0)
         start[unmoved] *= 100
-        self._lanczos = lanczos = Lanczos(self._product, start, self.budget)
+        # Without a gradient, each product takes as many evaluations as there are variables.
+        limit = _CLOSER_LIMIT if objective.gradient_is_given or unmoved.any() else self.budget
+        self._lanczos = lanczos = Lanczos(self._product, start, self.budget, limit)
         self._is_flat = is_flat = not lanczos.lowest > 1e-6 * lanczos.highest
         # Newton's step is too rough to show a slope along a direction this much softer than the rest.
         if lanczos.lowest > (1e-3 if unmoved.any() else 1e-4) * lanczos.highest and not is_flat:
@@ -209,7 +211,9 @@ class KrylovProbe:
     def describe(self) -> str:
         lanczos = self._lanczos
         found = f"the lowest curvature that {lanczos.steps} Lanczos steps find is {lanczos.lowest:.2g}"
-        return f"{found}, and no lower value lies that way" if self._is_flat else found
+        if self._is_flat:
+            return f"{found}, and no lower value lies that way"
+        return found if lanczos.is_settled else f"{found}, though more steps might find a lower one"
 
 
 def steepest_step(objective: Objective, point: Point) -> Array:

@@ -267,3 +267,16 @@ def test_an_inflection_is_not_hidden_by_the_stiffer_variables(method, power, see
     start = np.random.default_rng(seed).uniform(2.1, 3, 2 + seed % 3)
     result = minimize(lambda x: 1 + x[0] ** power + np.sum((x[1:] - 1) ** 2), start, method=method)
     assert not result.success, result.x
+
+
+@pytest.mark.parametrize("size", [100, 400, 5000])
+def test_a_start_on_a_saddle_among_stiff_variables_is_left(size):
+    weights = np.logspace(0, 4, size - 1)
+
+    def both(x):
+        return weights @ x[1:] ** 2 + (x[0] ** 2 - 1) ** 2, np.append(
+            4 * x[0] * (x[0] ** 2 - 1), 2 * weights * x[1:]
+        )
+
+    result = minimize(both, np.zeros(size), jac=True)
+    assert result.success and result.fun < 1e-10
