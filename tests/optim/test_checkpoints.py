@@ -119,3 +119,10 @@ def test_format_1_opens_whole(stored):
     param.grad = stored["gradient"]
     optimizer.step()
     torch.testing.assert_close(param, stored["next"])
+
+
+def test_another_optimizers_checkpoint_is_refused_and_changes_nothing():
+    twins, other = Twins("AdamW").step(2), Twins("SGD", momentum=0.9).step(2)
+    with pytest.raises(ValueError, match="lacks 'step', so nothing was loaded"):
+        twins.ours.load_state_dict(other.ours.state_dict())
+    twins.step(2).check()

@@ -53,8 +53,15 @@ def faithful_loading(optimizer: Optimizer, own_settings: Collection[str]) -> Ite
             optimizer.state[param].update(moved)
 
     register: Callable[..., Any] = optimizer.register_load_state_dict_post_hook
-    with optimizer.register_load_state_dict_pre_hook(before), register(after, prepend=True):
-        yield
+    earlier = optimizer.state, optimizer.param_groups
+    try:
+        with optimizer.register_load_state_dict_pre_hook(before), register(after, prepend=True):
+            yield
+    except KeyError as error:
+        optimizer.state, optimizer.param_groups = earlier
+        raise ValueError(
+            f"The checkpoint lacks {error}, so nothing was loaded. Is it from another kind of optimizer?"
+        ) from error
 
 
 def _keep_settings(loaded: Group, current: Group, own_settings: Collection[str]) -> None:
