@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -79,3 +80,14 @@ def test_the_page_draws_offline_and_keeps_names_as_text(record):
         assert page.evaluate("byId('loss').data[0].y[0]") == 200**2 + 10 * 120**2
         assert page.evaluate("[...byId('inner').children].map((chart) => chart.data.length)") == [2] * 7
     assert not errors and requests == [address]
+
+
+def test_the_findings_as_json(record):
+    printed = json.loads(diagnose(record, "--json").stdout)
+    assert [(each["kind"], each["change"]) for each in printed["findings"]] == [("too-far", {"lr": 9})]
+
+
+def test_a_lost_list_of_tensors_is_not_blamed_on_the_next_line(record):
+    lines = record.read_text().splitlines(keepends=True)
+    record.write_text("".join(line for line in lines if '"tensors":' not in line))
+    assert "list of tensors is lost" in diagnose(record).stderr

@@ -310,3 +310,30 @@ def test_overflows_that_a_loss_scaler_skips_are_no_fault(digits, fused):
             scaler.update()
             run.log(loss)
     assert scaler.get_scale() < 2.0**127 and not run.diagnose()
+
+
+def large_regression(kind, lr, logs):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 1))
+    x, optimizer = 10 * torch.randn(64, 8), kind(model.parameters(), lr=lr)
+    with thalweg.watch(optimizer, model) as run:
+        for _ in range(100):
+            optimizer.zero_grad()
+            (loss := (model(x) - x.sum(1, keepdim=True)).square().mean()).backward()
+            optimizer.step()
+            if logs:
+                run.log(loss)
+    return run.diagnose(), loss.item()
+
+
+@pytest.mark.parametrize("lr", [0.1, 1.0, 10.0])
+def test_the_rate_advised_after_a_blow_up_trains(lr):
+    advised = large_regression(torch.optim.SGD, lr, True)[0][0].change["lr"]
+    assert large_regression(torch.optim.SGD, advised, True)[1] < 10
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.RAdam])
+def test_a_blow_up_is_seen_without_a_loss(kind):
+    assert not large_regression(kind, 1e-3, False)[0]
+    found = large_regression(kind, 0.1, False)[0]
+    assert found[0].kind == "unstable" and all(each.change["lr"] < 0.1 for each in found)

@@ -100,3 +100,8 @@ def test_a_formula_thrown_to_nan_gets_a_rate_that_works(formula, start, lr):
 def test_a_minimize_that_overflows_after_one_step_gets_a_rate_that_works():
     run = watch_minimize("x^10", [5], method="sgd", options={"lr": 3, "maxiter": 200})
     assert run.diagnose()[0].proof.after < 0.1 * run.result.path_values[0]
+
+
+def test_a_variable_that_starts_at_its_best_is_no_fault():
+    run = watch_minimize("x^3 - 3x + y^2", [2, 0], method="adam", options={"lr": 0.05, "maxiter": 300})
+    assert not run.diagnose()

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import random
 
 import numpy as np
@@ -97,3 +98,40 @@ def test_the_generator_of_a_batch_sampler_is_left_as_it_was():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     thalweg.find_lr(optimizer, model, lambda batch: (model(batch[0]) - batch[1]).square().mean(), loader)
     assert torch.equal(generator.get_state(), before)
+
+
+def noisy_regression(seed, batch_size, spoilt=None):
+    """Most of the loss is noise, so batches differ by more than training gains."""
+    torch.manual_seed(seed)
+    x = torch.randn(1600, 8)
+    y = 0.3 * x.sum(1, keepdim=True) + torch.randn(1600, 1)
+    if spoilt is not None:
+        y[spoilt] = torch.nan
+    model = nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 1))
+    loader = DataLoader(torch.utils.data.TensorDataset(x, y), batch_size, shuffle=spoilt is None)
+    optimizer = torch.optim.AdamW(model.parameters())
+    return thalweg.find_lr(
+        optimizer, model, lambda batch: (model(batch[0]) - batch[1]).square().mean(), loader
+    )
+
+
+@pytest.mark.parametrize("batch_size", [32, 128])
+@pytest.mark.parametrize("seed", range(10))
+def test_easy_batches_do_not_pass_for_progress(seed, batch_size):
+    assert 1e-3 < noisy_regression(seed, batch_size).lr < 3e-2
+
+
+def test_a_batch_with_nan_is_named():
+    with pytest.raises(ValueError, match="not finite in batch 21"):
+        noisy_regression(0, 32, spoilt=20 * 32)
+
+
+@pytest.mark.parametrize("form", [list, itertools.cycle])
+@pytest.mark.parametrize("maximize", [False, True])
+def test_a_negative_loss_and_a_stream_of_batches(form, maximize):
+    model, sign = nn.Linear(1, 1), -1 if maximize else 1
+    optimizer = torch.optim.SGD(model.parameters(), maximize=maximize)
+    found = thalweg.find_lr(
+        optimizer, model, lambda x: sign * ((model(x) - 5).square().mean() - 100), form([torch.ones(1)])
+    )
+    assert 0.01 < found.lr < 0.5

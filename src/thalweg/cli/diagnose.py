@@ -1,5 +1,7 @@
 """`thalweg diagnose`: what is wrong with a recorded run?"""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -19,16 +21,18 @@ def diagnose(
         Path | None, typer.Option(help="The page of curves to write; by default FILE with .html added.")
     ] = None,
     page: Annotated[bool, typer.Option(help="Whether to write the page.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Say why a recorded run is slow, stuck or diverging, and write a page with its curves."""
     from thalweg.diagnose import diagnosing, files, record_file
+    from thalweg.lab.strict_json import plain
 
     with plain_errors():
         if not file.is_file():
             raise FileNotFoundError(f"There is no file {file}.")
         record = record_file.load(file)
         diagnosis = diagnosing.diagnose(record)
-        typer.echo(diagnosis)
+        typer.echo(json.dumps(plain(asdict(diagnosis))) if as_json else diagnosis)
         if page:
             from thalweg.lab.page.diagnosis_page import diagnosis_page
 

@@ -42,7 +42,7 @@ def compare_arguments(problem: str, has_start: bool) -> dict[str, Any]:
     if has_start or any(each.default is each.empty for each in parameters):
         return {"problem": defined[name]}
     returned = defined[name]()
-    if not isinstance(returned, Mapping):
+    if not isinstance(returned, Mapping) or not {"model", "problem"} & returned.keys():
         raise ValueError(f"{problem} must return dict(model=..., loss=..., batches=..., held_out=...).")
     arguments = {"problem" if key == "model" else key: value for key, value in returned.items()}
     try:

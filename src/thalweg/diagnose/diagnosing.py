@@ -27,7 +27,7 @@ def diagnose(record: Record, replay: Replay | None = None) -> Diagnosis:
     notes = (
         []
         if len(record.losses)
-        else ["No loss was logged, so instability could not be seen. Call run.log(loss)."]
+        else ["No loss was logged, so only gross instability could be seen. Call run.log(loss)."]
     )
     if not record.steps and record.losses[:, 1].sum() > ENOUGH_STEPS:
         notes.append("Losses were logged, but this optimizer never stepped. Call its step() in the loop.")

@@ -100,7 +100,7 @@ class Evidence:
     @cached_property
     def cautious_factor(self) -> float:
         """A factor on the rate, at most 0.1, at which the first slope promises at most half of the loss."""
-        if not len(self.steps):
+        if not (len(self.steps) and len(self.losses)):
             return 0.1
         promised = self["gradient"][0] * self["step"][0] @ self.sizes
         return float(np.fmin(0.5 * abs(self.losses[0]) / promised, 0.1)) or 0.1
@@ -128,6 +128,12 @@ def median(values: Array) -> float:
     """Of the values that are not NaN; NaN if there is none."""
     known = values[~np.isnan(values)]
     return float(np.median(known)) if len(known) else np.nan
+
+
+def deviation_about_trend(series: Array) -> float:
+    """The standard deviation of a series about its trend, unmoved by a few jumps."""
+    differences = np.diff(series)
+    return 1.05 * median(np.abs(differences - median(differences)))
 
 
 def medians(table: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import islice
 from math import inf, isfinite
 from typing import Any
 
@@ -17,11 +18,14 @@ from thalweg.diagnose.watching import unwrapped
 import torch
 from torch import Tensor
 
+from thalweg.diagnose.evidence import deviation_about_trend
 from thalweg.diagnose.findings import rounded
 from thalweg.diagnose.record import Array
 from thalweg.diagnose.restoring import generators_of, restored
 
 _LEAST_STEPS = 10
+_WINDOW = 7
+_LEAST_FALL = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +85,17 @@ def find_lr(
             losses.append(_step(trial, model, loss, batch))
             if _has_blown_up(losses):
                 break
-    return _suggestion(rates[: len(losses)], np.array(losses))
+    if not isfinite(losses[0]):
+        raise ValueError("The loss is not finite before any step. Look for NaN in the first batch.")
+    with restored(parameters, model), _generators_restored(batches), torch.enable_grad():
+        model.train()
+        again = () if isinstance(batches, Iterator) else islice(_endless(batches), len(losses))
+        untrained = np.array([loss(batch).item() for batch in again]) * _sign(optimizer)
+    return _suggestion(rates[: len(losses)], np.array(losses), _evened(np.array(losses), untrained))
+
+
+def _sign(optimizer: Any) -> float:
+    return -1.0 if optimizer.param_groups[0].get("maximize") else 1.0
 
 
 def _step(optimizer: Any, model: torch.nn.Module, loss: Callable[[Any], Tensor], batch: Any) -> float:
@@ -98,7 +112,7 @@ def _step(optimizer: Any, model: torch.nn.Module, loss: Callable[[Any], Tensor],
         return value
 
     optimizer.step(closure)
-    return -values[0] if optimizer.param_groups[0].get("maximize") else values[0]
+    return _sign(optimizer) * float(values[0])
 
 
 @contextmanager
@@ -146,17 +160,28 @@ def _has_blown_up(losses: list[float]) -> bool:
     return len(losses) > _LEAST_STEPS and min(losses[-2:]) > start.max() + abs(start).max()
 
 
-def _suggestion(rates: Array, losses: Array) -> RateSearch:
-    blew_up = _has_blown_up(losses.tolist())
-    if not isfinite(losses[0]):
-        raise ValueError("The loss is not finite before any step. Look for NaN in the first batch.")
-    smooth = median_filter(np.nan_to_num(losses, nan=inf, posinf=inf), 7, mode="nearest")
-    first, best = float(np.median(losses[:_LEAST_STEPS])), int(smooth.argmin())
-    if not smooth[best] < first - 2 * np.std(np.nan_to_num(losses[:_LEAST_STEPS])):
-        raise ValueError(
-            f"The loss did not fall at any rate from {rates[0]:g} to {rates[-1]:.2g}. Widen the range with "
-            "`lowest` and `highest`, give it more `steps`, or check that the optimizer has the parameters."
+def _suggestion(rates: Array, losses: Array, evened: Array) -> RateSearch:
+    smooth = median_filter(np.nan_to_num(evened, nan=inf, posinf=inf), _WINDOW, mode="mirror")
+    first, best = float(np.nanmedian(evened[:_LEAST_STEPS])), int(smooth.argmin())
+    noise = deviation_about_trend(evened[best // 2 : best + 2])
+    if best < _WINDOW // 2 or not smooth[best] < first - max(2 * noise, _LEAST_FALL * abs(first)):
+        advice = (
+            "Widen the range with `lowest` and `highest`, give it more `steps` or larger batches, or check "
+            "that the optimizer has the parameters."
+            if isfinite(losses[-1])
+            else f"It was not finite in batch {len(losses)}. Look for NaN there, or lower `lowest`."
         )
-    # The loss lags behind the rate, so at its lowest the rate is already too high.
+        raise ValueError(f"The loss did not fall at any rate from {rates[0]:g} to {rates[-1]:.2g}. {advice}")
     halfway = int(np.argmax(smooth <= (first + smooth[best]) / 2))
-    return RateSearch(rounded(min(rates[halfway], rates[best] / 3)), rates, losses, blew_up)
+    # The loss lags behind the rate, so at its lowest the rate is already too high.
+    lr = rounded(min(rates[halfway], rates[best] / 3))
+    return RateSearch(lr, rates, losses, _has_blown_up(losses.tolist()))
+
+
+def _evened(losses: Array, untrained: Array) -> Array:
+    """The losses as if all batches were equally hard. Otherwise a few easy ones can pass for progress."""
+    # Batches that come in another order the second time cannot be paired.
+    if not (len(untrained) and np.isclose(untrained[0], losses[0], rtol=1e-3)):
+        return losses
+    is_positive = np.nanmin(untrained) > 0 and np.nanmin(losses) >= 0
+    return np.asarray(losses / untrained if is_positive else losses - untrained)

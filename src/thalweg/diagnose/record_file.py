@@ -84,9 +84,13 @@ def load(name: str | PathLike[str]) -> Record:
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             is_cut_off = number > text.count("\n") and isinstance(error, json.JSONDecodeError)
             if not is_cut_off:
-                raise ValueError(
-                    f"{path}, line {number}, is damaged ({type(error).__name__}: {error}). "
+                advice = (
                     "Delete that line to read the rest."
+                    if record.tensors
+                    else "The record's list of tensors is lost, and no sample can be read without it."
+                )
+                raise ValueError(
+                    f"{path}, line {number}, is damaged ({type(error).__name__}: {error}). {advice}"
                 ) from None
     return record
 

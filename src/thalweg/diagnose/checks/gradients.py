@@ -33,6 +33,9 @@ def never_moves(run: Evidence) -> Finding | None:
             "complete. If they are meant to stay, set requires_grad=False."
         )
         return Finding("never-moves", summary, names, numbers, advice, {"add_parameters": names})
+    # A function's variable with no slope is already at its best, or on an axis of symmetry.
+    if run.settings.get("full_batch"):
+        return None
     # Pretrained models often carry a small head that the task does not use.
     if run.has_learned() and numbers["share of the weights"] < 0.01:
         return None

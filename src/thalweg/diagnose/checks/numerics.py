@@ -35,9 +35,8 @@ def non_finite(run: Evidence) -> Finding | None:
         summary = f"The loss was NaN or infinite at step {step:,}, before any weight was."
         cause = "Look at that batch for NaN, and at the loss for log(0) or 0/0."
     else:
-        summary = (
-            f"NaN or infinity first appeared in these tensors at step {step:,}, while the loss was finite."
-        )
+        summary = f"NaN or infinity first appeared in these tensors at step {step:,}"
+        summary += ", while the loss was finite." if len(rows) else "."
         cause = "torch.autograd.detect_anomaly() names the operation, such as a root or a norm of 0."
     if blow_up := unstable(run):
         summary = f"The blow-up ran into NaN or infinity at step {step:,}."

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from thalweg.diagnose import optimizers
-from thalweg.diagnose.evidence import Evidence, median, medians
+from thalweg.diagnose.evidence import Evidence, deviation_about_trend, median, medians
 from thalweg.diagnose.findings import Finding
 from thalweg.diagnose.record import Array
 
@@ -15,8 +15,10 @@ _START = 30
 
 def unstable(run: Evidence) -> Finding | None:
     losses = run.losses
-    if len(losses) < 2 or not run.tensors or not len(run.steps):
+    if not run.tensors or not len(run.steps):
         return None
+    if len(losses) < 2:
+        return _exploded(run)
     first, last, numbers = float(losses[0]), _last_level(losses), _landmarks(run)
     broke = run.record.breakdown is not None or run.record.losses[-1, 3] > 0
     has_recovered = _has_recovered(losses) and not broke
@@ -44,6 +46,16 @@ def unstable(run: Evidence) -> Finding | None:
         numbers["cosine between steps"] = turn
         return _unstable(run, "Each step undoes the last, and the gradient is not shrinking.", numbers)
     return None
+
+
+def _exploded(run: Evidence) -> Finding | None:
+    """With no loss to go by, only a gradient that is huge both in itself and beside the first one tells."""
+    gradients = run.overall("gradient")
+    gradients = gradients[np.isfinite(gradients) & (gradients > 0)]
+    if len(gradients) < 2 or not gradients[-1] > max(1e4 * gradients[0], 1e3):
+        return None
+    numbers = {"first gradient": gradients[0], "last gradient": gradients[-1]}
+    return _unstable(run, "The gradient blew up and did not recover.", numbers)
 
 
 def needs_warmup(run: Evidence) -> Finding | None:
@@ -92,8 +104,8 @@ def _margin(losses: Array) -> float:
     """A rise above the first loss that is large, and that noise from batch to batch does not reach."""
     start = losses[: 2 * _START]
     if start.min() > 0:
-        return float(start[0] * max(0.5, np.expm1(4 * _noise(np.log(start)))))
-    return float(max(abs(start[0]), 8 * _noise(start)))
+        return float(start[0] * max(0.5, np.expm1(4 * deviation_about_trend(np.log(start)))))
+    return float(max(abs(start[0]), 8 * deviation_about_trend(start)))
 
 
 def _spikes_at_start(run: Evidence, margin: float) -> bool:
@@ -108,10 +120,14 @@ def _overshoots_at_start(run: Evidence) -> bool:
     """A smaller spike, which can be told from noise only where the loss is quiet."""
     start = run.losses[: 2 * _START]
     # Adagrad's first step is its longest by design, and its accumulator then calms it.
-    if start.min() <= 0 or _noise(np.log(start)) > 0.5 or "initial_accumulator_value" in run.settings:
+    if (
+        start.min() <= 0
+        or deviation_about_trend(np.log(start)) > 0.5
+        or "initial_accumulator_value" in run.settings
+    ):
         return False
     rise = start[:_START].max() - start[0]
-    return bool(rise > max(0.15 * start[0], 5 * _noise(start)) and _is_due_to_the_steps(run))
+    return bool(rise > max(0.15 * start[0], 5 * deviation_about_trend(start)) and _is_due_to_the_steps(run))
 
 
 def _is_due_to_the_steps(run: Evidence) -> bool:
@@ -134,14 +150,8 @@ def _relapsed_from(losses: Array, last: float) -> float | None:
     """The best level that the loss held, if it has since given up half of its gain."""
     best = float(median_filter(losses, max(len(losses) // 10, 1), mode="mirror").min())
     first = min(losses[0], median(losses[:5]))
-    is_clear = last > best + max(0.3 * abs(best), 2 * _noise(losses[len(losses) // 2 :]))
+    is_clear = last > best + max(0.3 * abs(best), 2 * deviation_about_trend(losses[len(losses) // 2 :]))
     return best if is_clear and best < first - 0.2 * abs(first) and last > (best + first) / 2 else None
-
-
-def _noise(series: Array) -> float:
-    """The standard deviation of a series about its trend, unmoved by a few jumps."""
-    differences = np.diff(series)
-    return 1.05 * median(np.abs(differences - median(differences)))
 
 
 def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding:
@@ -156,8 +166,11 @@ def _unstable(run: Evidence, symptom: str, numbers: dict[str, float]) -> Finding
         if optimizers.is_plain_descent(run.settings):
             factor = min(factor, 0.5 / excess[at] * rate / run.lr)
         # Such a curvature is that of a wall which the first step hit, and its rate would never move the run.
-        if factor < 1e-6 * run.cautious_factor:
+        if factor < (1e-6 if len(run.losses) else 1e-2) * run.cautious_factor:
             factor = run.cautious_factor
+        elif not run.settings.get("full_batch") and len(run.losses):
+            # A network's curvature grows with its weights, so one long step overstates that at its start.
+            factor = max(factor, run.cautious_factor / 10)
     elif run.settings.get("full_batch") and optimizers.is_plain_descent(run.settings):
         factor = run.cautious_factor
     return Finding("unstable", f"{symptom} {cause}", _most_shaken(run), numbers, *run.new_lr(factor))
