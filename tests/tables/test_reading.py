@@ -54,6 +54,9 @@ SAVED_AS = {
     "export details": "Exported,2024-01-31,\nBy,Ana,\n" + CLEAN,
     "groups above the names": "House,,Sale\n" + CLEAN,
     "numpy header": "# " + CLEAN,
+    "empty rows on top": ",,\n,,\n" + CLEAN,
+    "excel's separator line": "sep=;\n" + SEMICOLONS,
+    "a title that is the target's name": "Price\n" + CLEAN,
     "empty rows": CLEAN.replace("4\n", "4\n\n  \n,,\n") + ",,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "spaces": CLEAN.replace(",", " , "),
@@ -139,6 +142,10 @@ STOPS = {
     "commas or semicolons": ("a;price\n1,5;2,5\n3,5;4,5\n", r'--separator ";"'),
     "years or data": ("2019,2020,2021\n5,7,1\n6,2,3\n", r"unclear whether .* --no-header"),
     "words or data": ("ab,cd\nef,gh\nij,kl\n", r"unclear whether .* --no-header"),
+    "years beside a name": ("region,2000,2010\nN,1,2\nS,3,4\nN,5,6\n", r"unclear whether"),
+    "nearly a number on top": ("<5,2,3.5\n6,3,4\n7,1,2\n", r"unclear whether"),
+    "short rows on top": ("1,2\n" * 3 + "1,2,3,4,5\n" * 12, r"has 5 cells"),
+    "empty cells only": (",,\n,,\n", r"no table"),
     "empty": ("\n", r"t.csv is empty"),
     "header only": (HEADER, r"no rows of data"),
     "other encoding": (CLEAN.encode("cp1252"), r"not UTF-8"),
@@ -173,9 +180,19 @@ def test_each_option_settles_the_doubt_that_names_it(read):
     assert labels(read("a,price\n1.0,1\n3+,2\n1,2\n", kinds={"a": "category"}), "a") == ["1", "3+", "1"]
 
 
+@pytest.mark.parametrize("header", [None, True])
+def test_a_category_that_is_spelt_like_its_column_is_no_header(read, header):
+    table = read(",smoker,age\n0,smoker,50\n1,not,60\n2,smoker,70\n", wanted=["smoker"], header=header)
+    assert labels(table, "smoker") == ["smoker", "not", "smoker"]
+
+
+def test_separators_that_trail_only_the_later_rows_cost_no_row(read):
+    assert len(read("a,b\n" + "1,2\n" * 4 + "3,4,,,\n" * 26, wanted=["2"])) == 30
+
+
 def test_runs_of_spaces_are_one_separator(read):
     table = read(
-        'area town price\n 1250.5  Köln -3.25\n980 "Bad Ems"   4 \n2100.25 Köln 5.5\n1400 Bonn 6',
+        'area town price\n 1250.5  Köln -3.25\n980 "Bad Ems"   4 \n2\u00a0100.25 Köln 5.5\n1400 Bonn 6',
         separator="space",
     )
     assert_clean(table)

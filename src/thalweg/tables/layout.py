@@ -28,9 +28,7 @@ def lay_out(
     names = {folded(name) for name in wanted}
     lengths = (cells.content != Content.ABSENT).sum(axis=1)
     named = _named_row(cells, head, names)
-    top, has_header = sniff() if named is None else (named, True)
-    if named is None and _skips_data(top, lengths):
-        top, has_header = 0, True
+    top, has_header = _sniffed_row(file, cells, *sniff()) if named is None else (named, True)
     titles = [next(filter(None, row)) for row in head[:top] if any(row)]
     first, cells, lengths = head[top], cells[top:], lengths[top:]
     if reading.separator is None:
@@ -59,16 +57,29 @@ def lay_out(
 def _named_row(cells: Cells, head: list[list[str]], wanted: set[str]) -> int | None:
     """The row in which a name that the user gave stands, no lower than the first full one."""
     counts = [sum(map(bool, row)) for row in head]
-    for place in range(counts.index(max(counts)), -1, -1):
-        words = compress(head[place], cells.content[place] > Content.NUMBER)
-        if wanted.intersection(folded(word.removeprefix("# ")) for word in words):
+    for place in range(counts.index(max(counts)) + 1):
+        content = cells.content[place]
+        is_title = head[place][0] and counts[place] == 1 < max(counts)
+        is_data = place > 0 and content[0] == Content.NUMBER
+        words = (word.removeprefix("# ") for word in compress(head[place], content > Content.NUMBER))
+        if not (is_title or is_data) and wanted.intersection(map(folded, words)):
             return place
     return None
 
 
-def _skips_data(top: int, lengths: Array) -> bool:
-    """DuckDB takes all that stands above a long last row for titles."""
-    return top > 0 and bool(top >= min(HEAD, len(lengths) / 2) or 2 * lengths[top - 1] > lengths[top])
+def _sniffed_row(file: str, cells: Cells, top: int, has_header: bool) -> tuple[int, bool]:
+    """DuckDB's first row and its word on it, unless that is an empty row, or lies below rows of data."""
+    filled = (cells.content[: HEAD + 1] > Content.EMPTY).sum(axis=1)
+    is_lost = top >= min(HEAD, len(filled) - 1)
+    if top and not is_lost:
+        # It takes all that stands above longer rows for titles. Kept, those show as the odd ones.
+        has_number = (cells.content[:top] == Content.NUMBER).any(axis=1)
+        is_lost = ((filled[:top] > 1) & (has_number | (2 * filled[:top] > filled.max()))).any()
+    start = 0 if is_lost else top
+    if not filled[start:HEAD].any():
+        raise ValueError(f"{file} has no table in its first {counted(HEAD, 'row')}.")
+    first = start + int(filled[start:].nonzero()[0][0])
+    return first, has_header or first != top
 
 
 def _even_width(file: str, cells: Cells, lengths: Array, has_header: bool) -> int:
@@ -106,7 +117,7 @@ def _check_header(file: str, first: list[str], cells: Cells, has_header: bool, i
     is_word = top.content > Content.NUMBER
     numbers, words = below.content == Content.NUMBER, below.content > Content.NUMBER
     over_numbers = numbers.sum(axis=0) > words.sum(axis=0)
-    names_numbers = (is_word & over_numbers).any()
+    names_numbers = ((top.content > Content.NUMERAL) & over_numbers).any()
     # A name does not turn up again in its own column, as a category does.
     recurs = (is_word & ~over_numbers & (below.entry == top.entry).any(axis=0)).any()
     # Such as 0, 1, 2 from pandas, or years.
@@ -118,7 +129,8 @@ def _check_header(file: str, first: list[str], cells: Cells, has_header: bool, i
             "it, or give the target as the header spells it. Otherwise pass --header or --no-header."
         )
     signs_of_names = sum([is_named, names_numbers, not recurs])
-    if signs_of_names < 2 if has_header else names_numbers or counts_up:
+    may_be_names = names_numbers or counts_up or (is_word.any() and not recurs)
+    if signs_of_names < 2 if has_header else may_be_names:
         raise ValueError(
             f"{file}: it is unclear whether the first row ({listed(first, 4)}) holds names or data. "
             "Pass --header or --no-header."

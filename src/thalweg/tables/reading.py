@@ -93,7 +93,7 @@ def _copy_text(path: Path, copy: Path, separator: str | None) -> str:
             lines: Iterable[str] = filterfalse(_BLANK.fullmatch, text)
             if separator == " ":
                 # Columns that are aligned with spaces have several between them.
-                lines = (" ".join(line.split()) + "\n" for line in lines)
+                lines = (re.sub(r"[ \t]+", " ", line.strip()) + "\n" for line in lines)
             written.writelines(lines)
             written.seek(0)
             beginning = written.read(1 << 16) + written.readline()
