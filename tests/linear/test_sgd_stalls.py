@@ -99,3 +99,17 @@ def test_the_perceptron_is_not_led_to_its_empty_minimum():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     model = SGDClassifier("perceptron", random_state=0).fit(X, y)
     assert model.n_newton_steps_ == 0 and model.score(X, y) > 0.9
+
+
+def test_the_last_of_the_loss_is_not_chased_at_the_cost_of_accuracy():
+    X, y = datasets.load_digits(return_X_y=True)
+    model = SGDClassifier(random_state=0).fit(X[::2], y[::2])
+    assert model.n_newton_steps_ == 0 and model.score(X[1::2], y[1::2]) > 0.92
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_separable_classes_with_no_penalty_keep_modest_coefficients(loss):
+    X, clean, _ = flawed("twins")
+    X[:, 1] = 0
+    model = SGDClassifier(loss, penalty=None, random_state=0).fit(X, clean[:, 0] > 0)
+    assert model.score(X, clean[:, 0] > 0) > 0.99 and np.abs(model.coef_).max() < 1e3

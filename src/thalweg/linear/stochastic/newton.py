@@ -23,9 +23,11 @@ _MOST_COLUMNS = 200
 _MOST_ITERATIONS = 20
 # A few rows hold a column back if they give it this many times the variance that the others do.
 _DOMINANT = 100.0
-_SHORTEST = 2.0**-12
+_SHORTEST, _LONGEST = 2.0**-12, 4.0
 # A share of the objective, and an amount in units in which a constant model's is about 1.
 _STALLED, _NEGLIGIBLE = 0.02, 1e-3
+# The last of a classifier's loss lies in a few rows, and fitting those costs accuracy on new ones.
+_NEGLIGIBLE_FOR_CLASSES = 0.02
 
 
 def leave_stall(objective: Objective, point: Point, tol: float, most_steps: int) -> tuple[Point, Point, int]:
@@ -34,10 +36,14 @@ def leave_stall(objective: Objective, point: Point, tol: float, most_steps: int)
     None is taken unless the first gains more than SGD's noise leaves. They go on while they gain `tol`.
     """
     steps = _newton_steps(objective, point)
+    negligible = _NEGLIGIBLE_FOR_CLASSES if is_one_sided(objective.loss) else _NEGLIGIBLE
     before, after, count = point, next(steps), 1
-    if not (most_steps and before.value - after.value > max(_STALLED * before.value, _NEGLIGIBLE)):
+    if not (most_steps and before.value - after.value > max(_STALLED * before.value, negligible)):
         return before, after, 0
-    while count < most_steps and before.value - after.value > tol * max(after.value, _NEGLIGIBLE):
+    while count < most_steps and before.value - after.value > tol * max(after.value, negligible):
+        # Separable classes would let the coefficients grow without end.
+        if after.value < negligible and is_one_sided(objective.loss):
+            return after, after, count
         before, after, count = after, next(steps), count + 1
     return before, after, count
 
@@ -92,6 +98,10 @@ def _exact_step(
     objective: Objective, point: Point, part: Design, columns: Array, weighted: Design, moves: Array
 ) -> tuple[Array, float]:
     """To the minimum of the quadratic model over these columns, a weighted regression on `moves`."""
+    step, varies = np.zeros(len(point.coef)), np.flatnonzero(weighted.variance > 1e-200)
+    if not (len(varies) and weighted.total_weight > 1e-200):
+        return step, 0.0
+    weighted, columns = weighted.take(varies), columns[varies]
     start = point.coef[columns]
     wanted = weighted.times(start[None])[0] + moves
     target, mean = weighted.centre_targets(wanted)
@@ -103,9 +113,8 @@ def _exact_step(
         coef = solve_least_squares(
             weighted, target[:, None], l2 + 1e-300, EPSILON, 1e-4, _MOST_ITERATIONS
         ).coef[0]
-    step = np.zeros(len(point.coef))
     step[columns] = coef - start
-    return step, float(mean - (coef - start) @ (weighted.offset + part.shift))
+    return step, float(mean - (coef - start) @ (weighted.offset + part.shift[varies]))
 
 
 def _rough_step(objective: Objective, point: Point) -> tuple[Array, float]:
@@ -139,6 +148,8 @@ def _search(objective: Objective, point: Point, step: Array, lift: float) -> Poi
 
     length, best = 1.0, trial(1.0)
     for factor in (2.0, 0.5):
-        while _SHORTEST < length < 1 / _SHORTEST and (other := trial(factor * length)).value < best.value:
+        while (
+            _SHORTEST <= factor * length <= _LONGEST and (other := trial(factor * length)).value < best.value
+        ):
             length, best = factor * length, other
     return best if best.value < point.value else point

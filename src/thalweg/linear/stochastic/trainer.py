@@ -198,7 +198,9 @@ class Trainer:
         if before.value - after.value <= max(_SHORT * before.value, _NOTABLE):
             return count, None
         advice = (
-            "Look for far-out values." if may_move else "Try the default eta0, learning_rate and rescale."
+            "Look for far-out values, or raise alpha."
+            if may_move
+            else "Try the default eta0, learning_rate and rescale."
         )
         share = 1 - after.value / before.value
         return count, f"it stalled where the objective can still fall by {share:.0%} or more. {advice}"
