@@ -22,9 +22,10 @@ SMALL_TABLE = 1000
 def _hint(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        read_data_into_all_levels = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+        # The second cache can wait for many more lines at once than the first.
+        read_data_into_level_2 = [cgutils.int32_t(flag) for flag in (0, 2, 1)]
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *read_data_into_all_levels])
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *read_data_into_level_2])
         return context.get_dummy_value()
 
     return numba.void(numba.intp), emit
