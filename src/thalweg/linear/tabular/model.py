@@ -89,7 +89,7 @@ class TableModel:
             raise ValueError(f"{path.name} is not a whole saved model. Make one with thalweg fit --save.")
         if record.get("version") != VERSION:
             raise ValueError(
-                f"{path.name} has format version {record.get('version')}, but this Thalweg reads version "
+                f"{path.name} has format version {record.get('version')!r}, but this Thalweg reads version "
                 f"{VERSION}. Upgrade Thalweg, or fit the model again."
             )
         try:
