@@ -88,6 +88,7 @@ def minimize(
         point, iterations, reason = descend(objective, runner, criteria, limits, progress)
         if math.isfinite(point.value) and (runner.needs_gradient or reason.status == 0):
             point = objective.complete(point)
+        extras = runner.report()
     if reason.name == "wrong gradient" and isinstance(fun, str) and not callable(jac):
         # A formula's gradient is exact, so differences disagree with it only where it is not smooth.
         reason = ROUGH
@@ -105,7 +106,7 @@ def minimize(
         nfev=counted.nfev,
         njev=counted.njev,
         nhev=counted.nhev,
-        **runner.report(),
+        **extras,
     )
     if problem.variables is not None:
         result.variables = problem.variables

@@ -11,7 +11,7 @@ from thalweg.solvers.differences import Array
 from thalweg.solvers.krylov import Lanczos, newton_step
 from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.spectrum import Spectrum
-from thalweg.solvers.stopping import largest, relative_length
+from thalweg.solvers.stopping import UNDERFLOW, largest, relative_length
 
 DENSE_PROBE_LIMIT = 20
 # The most variables whose whole Hessian is measured after a long run, or when Lanczos steps leave a doubt.
@@ -77,7 +77,7 @@ class DenseProbe:
         self.step = self._widen(coefficients.dot(spectrum.directions))
         self._flags = np.empty((3, len(free)), dtype=np.bool_)
         self._firm = self._flags[0]
-        rounding = objective.precision * abs(point.value)
+        rounding = objective.precision * abs(point.value) + UNDERFLOW
         self._is_beyond_doubt = _classify(
             hessian,
             spectrum.directions,
@@ -129,8 +129,9 @@ class DenseProbe:
         direction = coefficients.dot(spectrum.directions)
         length = largest(direction / self._scale)
         curvature = float(coefficients.dot(coefficients * spectrum.stiffness))
-        stiffest = max(largest(self._scale / spectrum.units) ** 2, gained)
-        if not curvature < 1e3 * largest(step) * stiffest * length**2:
+        # Python's own powers raise an error on overflow.
+        stiffest = max(np.square(largest(self._scale / spectrum.units)), gained)
+        if not curvature < 1e3 * largest(step) * stiffest * np.square(length):
             return None
         return self._widen(direction * (-largest(step) / length))
 

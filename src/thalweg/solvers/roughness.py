@@ -53,7 +53,7 @@ def _stays_rough(objective: Objective, point: Point, i: int) -> bool:
 def _is_rough_along(objective: Objective, point: Point, i: int) -> bool:
     """Compare the gradient's step with the Hessian's and, if they disagree, that with a longer one."""
     differences = objective.differences
-    step, noise = float(differences.steps[i]), differences.noise(point.x, point.value)
+    step, noise = differences.steps[i], differences.noise(point.x, point.value)
 
     def curvature(stretch: float) -> float:
         return float(differences.parabola(point.x, point.value, i, stretch * step).curvature)

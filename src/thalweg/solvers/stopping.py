@@ -11,6 +11,8 @@ from thalweg.solvers.objective import Objective, Point
 
 # Iterations after which a method may be crawling, and a verdict is worth its cost unasked.
 LONG_RUN = 200
+# Smaller changes in value are close enough to underflow to count as rounding.
+UNDERFLOW = 1e-290
 
 
 class Tolerance:

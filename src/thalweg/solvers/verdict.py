@@ -15,7 +15,7 @@ from thalweg.solvers.objective import Objective, Point
 from thalweg.solvers.probe import DenseProbe, Doubt, Probe, closer_probe, probe
 from thalweg.solvers.reasons import Reason
 from thalweg.solvers.roughness import rough_moves
-from thalweg.solvers.stopping import LONG_RUN, Criteria, Tolerance, largest
+from thalweg.solvers.stopping import LONG_RUN, UNDERFLOW, Criteria, Tolerance, largest
 from thalweg.solvers.survey import Survey
 from thalweg.solvers.valleys import follow_valleys
 from thalweg.solvers.walks import Walker
@@ -86,8 +86,9 @@ class Examination:
             doubts = self.probe.doubts() + self.earlier_doubts
             if not doubts and (found := self._finish(step, decrease)) is not None:
                 return found
-            if why is None and tolerance.is_negligible(point, step, decrease, _SLACK):
-                why = _SETTLED
+        self._discount_start()
+        if why is None and tolerance.is_negligible(point, step, decrease, _SLACK):
+            why = _SETTLED
         if why is None:
             outcome = self._try_step(step, decrease)
             if isinstance(outcome, Point | Reason):
@@ -103,8 +104,20 @@ class Examination:
             return self._examine_kink(rough_moves(self.objective, point, self.walker.noise))
         if why is _SETTLED and decrease > self.walker.noise:
             last = self.walker.at(step, 1.0)
+            # What is left was lost in the rounding of the term that this step removes, so no walk saw it.
+            if doubts and UNDERFLOW < last.value < 1e3 * self.walker.noise < point.value:
+                return Verdict(last)
             point = last if -math.inf < last.value < point.value else point
         return Verdict(point, reasons.minimum(why, self.probe.describe()))
+
+    def _discount_start(self) -> None:
+        """Count no more as gained than the function varies near here.
+
+        Beside the fall from a start high on an exponential, any slope or noise would look like nothing.
+        """
+        value, walker = self.point.value, self.walker
+        if walker.gained > abs(value) and 0 < (most := 1e3 * walker.relief() + abs(value)) < walker.gained:
+            walker.gained, self.tolerance.first_value = most, value + most
 
     def _finish(self, step: Array, decrease: float) -> Verdict | None:
         """Take Newton's steps with the Hessian just measured, if the function falls just as it predicts.
@@ -170,7 +183,9 @@ class Examination:
         if (is_flat or why is not _SETTLED) and self.tolerance.is_drifting(point, bool(self.valleys)):
             growth = np.abs(point.x) / self.objective.scale(self.objective.start)
             return reasons.drifting(int(np.argmax(growth)))
-        if survey.met_undefined and (why is None or walker.is_too_noisy()):
+        # Differences across an edge can show a curvature that makes any slope look settled.
+        is_steep = largest(point.free_gradient() * point.x) > 1e-5 * walker.gained > 0
+        if survey.met_undefined and (why is None or is_steep or walker.is_too_noisy()):
             return reasons.DOMAIN_EDGE
         return reasons.ROUGH if why is not None and walker.is_too_noisy() else None
 

@@ -9,11 +9,10 @@ import numpy as np
 from thalweg.solvers.differences import Array
 from thalweg.solvers.line_search import LineSearch
 from thalweg.solvers.objective import Objective, Point
-from thalweg.solvers.stopping import largest, relative_length
+from thalweg.solvers.stopping import UNDERFLOW, largest, relative_length
 
 Correction = Callable[[Array], Array | None]
 _GROWTH = 8.0
-_UNDERFLOW = 1e-290
 
 
 class Walk(NamedTuple):
@@ -44,6 +43,12 @@ class Walker:
         if not (self._is_measured and self.noise > 1e-2 * max(self.gained, abs(point.value))):
             return False
         return relative_length(point.x - objective.start, point.x, objective.least_scale, 1.0) > 1e-3
+
+    def relief(self) -> float:
+        """The change in value over a tenth of the variables' sizes; infinite if it is undefined both ways."""
+        way = self.objective.scale(self.point.x) * np.cos(np.arange(len(self.point.x)))
+        changes = (abs(self.at(way, stride).value - self.point.value) for stride in (0.1, -0.1))
+        return next((change for change in changes if 0 < change < math.inf), math.inf)
 
     def leader(self, direction: Array) -> int:
         """The variable that moves the most for its size."""
@@ -80,7 +85,7 @@ class Walker:
     def is_gentle(self, direction: Array, walk: Walk) -> bool:
         """Whether a walk's rise is no steeper than a slight error in the direction would make it."""
         near, far = (self.at(direction, k * walk.outer).value - self.point.value for k in (1, 4))
-        return walk.end == "rise" and _UNDERFLOW < far < 30 * near < 1e-8 * self.gained
+        return walk.end == "rise" and UNDERFLOW < far < 30 * near < 1e-8 * self.gained
 
     def is_across(self, direction: Array, walk: Walk, correction: Correction) -> bool:
         """Whether a walk rose because it left the floor of its valley, rather than because the floor rose."""
@@ -119,7 +124,7 @@ class Walker:
         size = float(np.abs(direction / self.objective.scale(self.point.x)).max())
         stride = 1e-4 * max(outer, 1 / size)
         near, far = (self.at(direction, outer + k * stride).value - self.point.value for k in (1, 4))
-        return not far <= 2 * near + 2 * self.noise + _UNDERFLOW
+        return not far <= 2 * near + 2 * self.noise + UNDERFLOW
 
     def jumps(self, move: Array) -> bool:
         """Whether the value rises over that move, and mostly at one place."""

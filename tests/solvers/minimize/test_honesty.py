@@ -197,6 +197,47 @@ def test_the_edge_of_the_domain_is_named():
     assert (result.success, result.reason) == (False, "domain edge")
 
 
+def wall(x):
+    """Nothing up to 6, and 1e39 at 15."""
+    return np.expm1(max(x - 6, 0) ** 3 / 8)
+
+
+@pytest.mark.parametrize("method", LINE_SEARCH)
+@pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.parametrize("start", [[15, 1], [12, 5]])
+def test_a_long_fall_does_not_excuse_a_slope_at_the_edge_of_the_domain(method, offset, start):
+    def fun(x):
+        return offset + x @ x + wall(x[0]) if x[0] + x[1] / 3 >= 2 else math.nan
+
+    result = minimize(fun, start, method=method)
+    assert (result.success, result.reason) == (False, "domain edge")
+
+
+@pytest.mark.parametrize("method", LINE_SEARCH)
+@pytest.mark.parametrize("start", [[15, 1], [13, -4], [12, 5]])
+def test_a_long_fall_does_not_hide_a_logarithms_pole(method, start):
+    assert not minimize(lambda x: np.log(x[0]) + x[1] ** 2 + wall(x[0]), start, method=method).success
+
+
+@pytest.mark.parametrize("method", LINE_SEARCH)
+def test_a_long_fall_still_ends_at_the_minimum(method):
+    result = minimize(lambda x: rosen(x) + wall(x[0]), [15, 1], method=method)
+    assert result.success
+    np.testing.assert_allclose(result.x, 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", LINE_SEARCH)
+def test_an_exponential_that_underflows_has_no_minimum(method):
+    for start in np.random.default_rng(0).uniform([11, -5], [15, 5], (8, 2)):
+        assert not minimize(lambda x: np.exp(x[0]) + x[1] ** 2, start, method=method).success
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_extreme_variables_raise_no_error_and_give_no_false_success(size):
+    result = minimize(lambda x: abs(x[0] / size - 1), [13 * size])
+    assert not result.success or result.x[0] == pytest.approx(size, rel=1e-4, abs=0)
+
+
 @pytest.mark.parametrize("method", [*SOLVERS, "adam", "nesterov_lookahead", "sgd"])
 @pytest.mark.parametrize("options", [{"maxiter": 0}, {"maxiter": 3}, {"maxfun": 7}, {"maxiter": 60}])
 def test_the_value_belongs_to_the_point_even_if_fun_overwrites_its_argument(method, options):
