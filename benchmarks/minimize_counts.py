@@ -100,11 +100,11 @@ def run_all(problems, method, is_solved, derivatives=True, as_scipy=False) -> li
     return [run(problem, start, method, is_solved, derivatives, as_scipy) for problem, start in starts]
 
 
-def moved(problems: list[SumOfSquares]) -> list[SumOfSquares]:
+def moved(problems: list[SumOfSquares], spread=0.3, seed=2027) -> list[SumOfSquares]:
     """Each start four times, with every entry multiplied by a random factor."""
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(seed)
     return [
-        replace(problem, starts=[s * rng.lognormal(0, 0.3, len(s)) for s in 4 * problem.starts])
+        replace(problem, starts=[s * rng.lognormal(0, spread, len(s)) for s in 4 * problem.starts])
         for problem in problems
     ]
 
@@ -155,6 +155,9 @@ def main():
     table("NIST, no derivatives", nist, is_certified, details, derivatives=False)
     table("NIST from moved starts, exact derivatives", moved(nist), is_certified, details)
     table("NIST from moved starts, no derivatives", moved(nist), is_certified, details, derivatives=False)
+    far = moved(nist, spread=0.5, seed=2028)
+    table("NIST from far starts, exact derivatives", far, is_certified, details)
+    table("NIST from far starts, no derivatives", far, is_certified, details, derivatives=False)
     table("Moré-Garbow-Hillstrom, exact gradients", PROBLEMS, is_published, details)
     table("Moré-Garbow-Hillstrom, at SciPy's tolerances", PROBLEMS, is_published, details, as_scipy=True)
     table("Moré-Garbow-Hillstrom, no derivatives", PROBLEMS, is_published, details, derivatives=False)
