@@ -18,4 +18,4 @@ def lazy_names(
         setattr(sys.modules[package], name, found)
         return found
 
-    return find, lambda: sorted({*homes, *(name for name in vars(sys.modules[package]) if name[:2] == "__")})
+    return find, lambda: sorted(homes)
