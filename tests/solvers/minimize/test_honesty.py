@@ -226,6 +226,7 @@ def test_a_long_fall_still_ends_at_the_minimum(method):
     np.testing.assert_allclose(result.x, 1, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", LINE_SEARCH)
 def test_an_exponential_that_underflows_has_no_minimum(method):
     for start in np.random.default_rng(0).uniform([11, -5], [15, 5], (8, 2)):

@@ -148,8 +148,8 @@ def _search(objective: Objective, point: Point, step: Array, lift: float) -> Poi
 
     length, best = 1.0, trial(1.0)
     for factor in (2.0, 0.5):
-        while (
-            _SHORTEST <= factor * length <= _LONGEST and (other := trial(factor * length)).value < best.value
-        ):
-            length, best = factor * length, other
+        while _SHORTEST <= (tried := factor * length) <= _LONGEST:
+            if not (other := trial(tried)).value < best.value:
+                break
+            length, best = tried, other
     return best if best.value < point.value else point
